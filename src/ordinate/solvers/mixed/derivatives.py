@@ -119,33 +119,42 @@ def _with_theta_known(factor: LevelFactor, directions: Sequence[Direction]) -> t
     moves = np.array([directions[i].matrix(size) for i in at]).reshape(len(at), size, size)
     # The largest grouping's M₀ is D − RCR', where D = I − E has only the levels' own blocks.
     own = (np.eye(size) - factor.own).reshape(len(factor.own), size * size)
-    shared = _own_blocks(crossing, size).reshape(own.shape) if crossing else 0 * own
+    spread = crossing.spread(size) if crossing else None
+    shared = _own_blocks(crossing, size, spread).reshape(own.shape) if crossing else 0 * own
     traces[at] = moves.reshape(len(at), size * size) @ (own - shared).sum(axis=0)
     meetings = (own.T @ (own - 2 * shared)).reshape((size,) * 4)
     squares[np.ix_(at, at)] = np.einsum("iab,jcd,bcda->ij", moves, moves, meetings)
     if crossing is None:
         return traces, squares
-    halves = list(_halves(factor, crossing, directions))
+    halves = list(_halves(factor, crossing, directions, spread))
     for i, (rows, with_inverse, with_rest) in enumerate(halves):
         traces[i] += 0 if with_rest is None else with_rest[:, rows].diagonal().sum()
         for j, (columns, *others) in enumerate(halves[: i + 1]):
             is_apart = with_rest is not None and others[1] is not None
             a, b = (with_rest, others[1]) if is_apart else (with_inverse, others[0])
-            squares[i, j] = squares[j, i] = squares[i, j] + (a[:, columns] * b[:, rows].T).sum()
+            squares[i, j] = squares[j, i] = squares[i, j] + _trace(a[:, columns], b[:, rows])
     return traces, squares
 
 
-def _own_blocks(crossing: Crossing, size: int) -> Floats:
+def _trace(a: Any, b: Any) -> float:
+    """tr(ab), of two dense matrices or two sparse ones."""
+    return float(np.einsum("ij,ji->i", a, b).sum() if isinstance(a, np.ndarray) else (a * b.T).sum())
+
+
+def _own_blocks(crossing: Crossing, size: int, spread: Floats | None) -> Floats:
     """Each level's block of RCR'."""
     ties = [crossing.ties[a::size] for a in range(size)]
     found = np.empty((crossing.ties.shape[0] // size, size, size))
     for a, b in combinations_with_replacement(range(size), 2):
-        found[:, a, b] = found[:, b, a] = crossing.forms(ties[a], ties[b])
+        if spread is None:
+            found[:, a, b] = found[:, b, a] = crossing.forms(ties[a], ties[b])
+        else:
+            found[:, a, b] = found[:, b, a] = ties[a].multiply(spread[b::size]).sum(axis=1)
     return found
 
 
 def _halves(
-    factor: LevelFactor, crossing: Crossing, directions: Sequence[Direction]
+    factor: LevelFactor, crossing: Crossing, directions: Sequence[Direction], spread: Floats | None
 ) -> Iterator[tuple[slice, Any, Any]]:
     """For the largest grouping, R'GR·C. For another, its own rows of G·C and of G·(I − C)."""
     from scipy.sparse import csr_array, eye, kron
@@ -155,7 +164,12 @@ def _halves(
     rest = (np.eye(total) if is_dense else csr_array(eye(total))) - inverse
     for each in directions:
         size, span = factor.roots[each.grouping].shape[1], factor.spans[each.grouping]
-        if each.grouping == factor.products.largest:
+        if each.grouping == factor.products.largest and spread is not None:
+            a, b = slice(each.row, None, size), slice(each.column, None, size)
+            half = crossing.ties[a].T @ spread[b]
+            half += half if a == b else crossing.ties[b].T @ spread[a]
+            yield slice(None), half, None
+        elif each.grouping == factor.products.largest:
             half = crossing.ties[each.row :: size].T @ crossing.ties[each.column :: size]
             half = half.toarray() if is_dense else half.tocsr()
             yield slice(None), (half + half.T) @ inverse, None

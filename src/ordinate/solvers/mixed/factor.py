@@ -26,6 +26,7 @@ from ordinate.solvers.mixed.products import NO_PRODUCTS, LevelProducts, block_di
 
 _CELLS = 1 << 22  # of a dense product that is formed at a time
 _LOOKUP = 6  # multiplications that cost as much as looking up one cell
+_SPARSE_PAIR, _DENSE_GAIN = 50, 8  # the same for a pair of ties, and how much faster BLAS multiplies
 _ALWAYS_DENSE = 200  # effects
 
 
@@ -36,6 +37,14 @@ class Crossing:
     ties: Any  # R, which is sparse
     inverse: Any  # C, which is sparse if the groupings are nested
     log_determinant: float
+
+    def spread(self, draws: int) -> Floats | None:
+        """RC, if it is small, and quicker to work from than the products of each level's ties."""
+        (count, size), ties = self.ties.shape, np.diff(self.ties.indptr).astype(np.float64)
+        if not isinstance(self.inverse, np.ndarray) or count * size > 2 * _CELLS:
+            return None
+        otherwise = _SPARSE_PAIR * (ties @ ties) + size**3 / _DENSE_GAIN
+        return np.asarray(self.ties @ self.inverse) if (1 + draws) * ties.sum() * size < otherwise else None
 
     def forms(self, left: Any, right: Any) -> Floats:
         """Each row's left·C·right', for two CSR matrices."""
@@ -229,10 +238,11 @@ def _inverse(matrix: Any) -> tuple[Any, float]:
 
 def _dense_inverse(matrix: Floats) -> tuple[Floats, float]:
     from scipy.linalg import cholesky
-    from scipy.linalg.lapack import dtrtri
+    from scipy.linalg.lapack import dpotri
 
     with blas_threads(1):  # SciPy's threads would lose more to NumPy's idle ones than they gain
         lower = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
         log_determinant = 2 * float(np.log(lower.diagonal()).sum())
-        half = dtrtri(lower, lower=1, overwrite_c=1)[0]
-        return half.T @ half, log_determinant
+        half = dpotri(lower, lower=1, overwrite_c=1)[0]
+    half[np.diag_indices(len(half))] /= 2
+    return np.add(half, half.T, order="C"), log_determinant
