@@ -40,8 +40,8 @@ class Links:
             products = scatter(right, first.spread(places, len(counts))).reshape(len(counts), -1)
             return Links(KeyedSums.of(Run(keys, beside(products, Pair.of(counts[:, None])))))
         if rows.weights is None:
-            keys, counts = counted_combinations(columns)
-            return Links(KeyedSums.of(Run(keys, Pair.of(counts[:, None]))))
+            keys, totals = counted_combinations(columns)
+            return Links(KeyedSums.of(Run(keys, Pair.of(totals[:, None]))))
         keys, places = combinations(columns)
         both = Rows(rows.count, (INTERCEPT,) * 2, (rows.weights, np.ones(rows.count)))
         weights = scatter(both, Sparse.indicators(places, len(keys[0].codes)))
