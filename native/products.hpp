@@ -7,7 +7,8 @@ namespace {
 
 // out += left' W rows. With a category's indicators on the left, this is a sum for each level.
 // `scratch` starts zeroed.
-void scatter(const Rows& rows, Sparse left, Pairs out, Index out_stride, double* scratch) {
+void scatter(const Rows& given, Sparse left, Pairs out, Index out_stride, double* scratch) {
+  const Rows rows = given;  // a copy, which no store can be suspected of changing
   // Where the output has room, rows are padded with zeros to whole vectors.
   const Index dense = rows.n_dense, padded = smaller(round_up(dense, kLanes), out_stride);
   const bool only_adds = !left.values && !rows.weights;
@@ -24,9 +25,11 @@ void scatter(const Rows& rows, Sparse left, Pairs out, Index out_stride, double*
       pack(rows, nullptr, first, end - first, by_column, 1, kScatterRows);
       pack_transposed(by_column, kScatterRows, padded, end - first, scratch, padded);
     }
+    Lookahead next = {given, end, smaller(kScatterRows, rows.count - end)};
     for (Index r = first; r < end; ++r) {
       const double* x = scratch + (r - first) * padded;
-      for (Index e = left.starts[r]; e < left.starts[r + 1]; ++e) {
+      for (Index asked = 0; asked < dense; asked += 48) next.ask(8);
+      for (Index e = left.starts[r], last = left.starts[r + 1]; e < last; ++e) {
         const Pair<double> a = two_product(value_at(left, e), rows.weights ? rows.weights[r] : 1.0);
         const Pairs to = shifted(out, left.indices[e] * out_stride);
         Index j = 0;

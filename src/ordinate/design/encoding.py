@@ -133,8 +133,7 @@ def _with_slopes(levels: Codes[str], slopes: Rows) -> LevelCodes:
 
 def _in_use(levels: Codes[str]) -> Codes[str]:
     """Without the labels that no row has."""
-    count = len(levels.codes)
-    return levels if count and len(levels.labels) == 1 else levels.take(np.arange(count))
+    return levels if len(levels.codes) and len(levels.labels) == 1 else levels.take(slice(None))
 
 
 def _values_in(factor: Factor, batch: Batch, row: int) -> str:

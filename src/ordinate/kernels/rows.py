@@ -147,7 +147,7 @@ class Codes(Generic[Label]):
     codes: Ints
     labels: tuple[Label, ...] | Labels
 
-    def take(self, rows: Ints | NDArray[np.bool_]) -> Codes[Label]:
+    def take(self, rows: Ints | NDArray[np.bool_] | slice) -> Codes[Label]:
         """Keep some rows, and only the labels that they use."""
         codes = self.codes[rows]
         if 16 * len(codes) < len(self.labels):  # one group of many must not pay for the labels of all
@@ -173,7 +173,7 @@ class LevelCodes(Codes[str]):
     def of(levels: Codes[str]) -> LevelCodes:
         return levels if isinstance(levels, LevelCodes) else LevelCodes(levels.codes, levels.labels)
 
-    def take(self, rows: Ints | NDArray[np.bool_]) -> LevelCodes:
+    def take(self, rows: Ints | NDArray[np.bool_] | slice) -> LevelCodes:
         levels = super().take(rows)
         return LevelCodes(levels.codes, levels.labels, self.slope_keys, tuple(z[rows] for z in self.slopes))
 

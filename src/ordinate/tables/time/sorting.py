@@ -1,12 +1,14 @@
-"""Sorts any number of rows in bounded memory. Polars sorts runs of them, which wait on disk."""
+"""Sorts any number of rows in bounded memory. Sorted runs of them wait on disk."""
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
+import numpy as np
 import polars as pl
 
 from ordinate.errors import LimitError
+from ordinate.tables.batch import Ints, distinct
 from ordinate.tables.spool import Spool
 
 RUN_BYTES = 1 << 25
@@ -27,7 +29,7 @@ class FrameSpool:
         self._room -= int(frame.estimated_size())
         try:
             self._held.append(
-                frame if self._room > 0 else self._disk.append(frame.write_ipc(None).getbuffer())
+                frame if self._room > 0 else self._disk.append(frame.write_ipc_stream(None).getbuffer())
             )
         except OSError as error:
             raise LimitError(
@@ -40,7 +42,7 @@ class FrameSpool:
 
     def __getitem__(self, place: int) -> pl.DataFrame:
         held = self._held[place]
-        return pl.read_ipc(self._disk[held]) if isinstance(held, int) else held
+        return pl.read_ipc_stream(self._disk[held]) if isinstance(held, int) else held
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         return map(self.__getitem__, range(len(self)))
@@ -72,24 +74,55 @@ def _merged(frames: Iterable[pl.DataFrame], by: Sequence[str]) -> Iterator[pl.Da
     """
     blocks, firsts = FrameSpool(in_memory=0), list[pl.DataFrame]()
     for run, is_last in _runs(frames):
-        run = run.sort(by, nulls_last=True)
+        run = _sorted(run, by)
         if is_last and not firsts:
             yield run
             return
         size = run.height // _BLOCKS + 1
-        firsts.append(pl.read_ipc(run.select(by).gather_every(size).write_ipc(None).getvalue()))  # a copy
+        firsts.append(_copied(run.select(by).gather_every(size)))
         for block in run.iter_slices(size):
             blocks.append(block)
     if not firsts:
         return
-    order = pl.concat(firsts).with_row_index(_BLOCK).sort(by, nulls_last=True)
+    order = _sorted(pl.concat(firsts).with_row_index(_BLOCK), by)
     rest, read = run.clear(), 0
     for run, is_last in _runs((blocks[place] for place in order[_BLOCK]), _BLOCKS):
         read += _BLOCKS
-        run = pl.concat([rest, run]).sort(by, nulls_last=True)
+        run = _sorted(pl.concat([rest, run]), by)
         settled = run.height if is_last else run[by[-1]].index_of(order[by[-1]][read - 1]) or 0
-        rest = pl.read_ipc(run.slice(settled).write_ipc(None).getvalue())
+        rest = _copied(run.slice(settled))
         yield run.head(settled)
+
+
+def _sorted(frame: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+    """By one whole number for each row, which takes a fraction of the time of comparing several columns."""
+    keys = np.zeros(frame.height, np.int64)
+    for name in by:
+        ranks = _ranks(frame[name])
+        size = int(ranks.max(initial=0)) + 1
+        if int(keys.max(initial=0)) >= (1 << 62) // size:
+            keys = _ranks(pl.Series(keys))
+        keys = keys * size + ranks
+    return frame.rechunk()[np.argsort(keys)]
+
+
+def _ranks(column: pl.Series) -> Ints:
+    """Small whole numbers in the order of the values, with nulls last."""
+    if column.dtype == pl.String:
+        codes, labels = distinct(column.fill_null(""))
+        ranks = np.argsort(labels.arg_sort().to_numpy()).take(codes)
+    else:
+        values = column.fill_null(0).to_numpy()
+        if np.abs(values).max(initial=0) < 1 << 31 and (values == (whole := values.astype(np.int64))).all():
+            ranks = whole - whole.min(initial=0)
+        else:
+            ranks = np.unique(values, return_inverse=True)[1]
+    return np.where(column.is_null().to_numpy(), ranks.max() + 1, ranks) if column.has_nulls() else ranks
+
+
+def _copied(frame: pl.DataFrame) -> pl.DataFrame:
+    """So that it does not keep a whole run alive."""
+    return pl.read_ipc_stream(frame.write_ipc_stream(None).getvalue())
 
 
 def _runs(frames: Iterable[pl.DataFrame], count: int | None = None) -> Iterator[tuple[pl.DataFrame, bool]]:

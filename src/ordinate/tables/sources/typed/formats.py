@@ -68,7 +68,7 @@ class Lazy(Reader):
 
 
 def _each_column(change: Callable[[pl.Series], pl.Series], frame: pl.DataFrame) -> pl.DataFrame:
-    return frame_of([change(column).alias(column.name) for column in frame])
+    return frame_of([own if (new := change(own)) is own else new.alias(own.name) for own in frame])
 
 
 class JsonLines(Reader):
