@@ -76,7 +76,8 @@ def _widening(evidence: Evidence, found: Round, variances: Floats, least: Floats
     inverse, information = found.inverse[:, evidence.rank :], np.full(len(variances), 1e-24)
     for part in np.flatnonzero(least):
         at = np.flatnonzero(own := shares[part])
-        determined = np.eye(len(at)) - inverse[:, at].T @ inverse[:, at]
+        block = inverse[evidence.rank + at.min(initial=len(own)) :].take(at, 1)  # only zeros are above it
+        determined = np.eye(len(at)) - block.T @ block
         information[part] += own[at] @ np.square(determined) @ own[at]
     determined, sizes = np.maximum([found.determined, found.sizes], 1e-12)[:, : len(variances)]
     df = np.clip(determined**2 / information, 1, shares.shape[1] + 1)

@@ -19,7 +19,7 @@ from ordinate.scan.threads import lapack_threads
 from ordinate.solvers.solution import TRACE_COLUMNS, Shrinkage, SmoothTest, Solution, Spread, Trace
 
 # Columns. A wider path is good to about five digits, in half the time; the fit keeps its own.
-_FINE_PATH = 600
+_FINE_PATH, _STRIPS = 600, 6
 _MOST_CANCELLED = 1e4  # the mean variance of a standardised coefficient, over that of a mean
 _EXPLAINED = 1e-3  # levels that the other terms leave less of than this share tell nothing of their spread
 
@@ -239,16 +239,19 @@ class PriorSpectrum:
         """As `Spectrum.variances`."""
         if self._in_singles is None:
             return np.asarray(np.square(x @ self.lifted) @ self.kept(factors).T)
-        means, units, lifted, centre = self._in_singles
+        means, units, strips, centre = self._in_singles
         standard = x - x[:, :1] * means
-        moves = np.divide(standard, units, out=standard).astype(np.float32) @ lifted + x[:, :1] * centre
-        return np.asarray(
-            np.square(moves, out=moves) @ self.kept(factors).T / self.fit.equations.problem.weight
-        )
+        standard = np.divide(standard, units, out=standard).astype(np.float32)
+        moves = np.hstack([standard[:, : len(strip)] @ strip for strip in strips]) + x[:, :1] * centre
+        weight = self.fit.equations.problem.weight
+        return np.asarray(np.square(moves, out=moves) @ self.kept(factors).T / weight)
 
     @cached_property
-    def _in_singles(self) -> tuple[Floats, Floats, NDArray[np.float32], Floats] | None:
-        """`lifted` for standardised columns, if the path is wide and little enough cancels for singles."""
+    def _in_singles(self) -> tuple[Floats, Floats, list[NDArray[np.float32]], Floats] | None:
+        """`lifted` for standardised columns, if the path is wide and little enough cancels for singles.
+
+        It comes in strips without their last rows of zeros, since that of `as_it_is` is a triangle.
+        """
         problem = self.fit.equations.problem
         if self.fit.path_type is np.float64 or not problem.intercept:
             return None
@@ -258,4 +261,6 @@ class PriorSpectrum:
         lifted[0] = 0  # nothing is left of the ones
         if np.vdot(lifted, lifted) > _MOST_CANCELLED * len(lifted):
             return None
-        return means, units, lifted.astype(np.float32), root * means @ self.lifted
+        strips = np.array_split(lifted.astype(np.float32), _STRIPS, axis=1)
+        strips = [strip[: len(strip) - strip.any(axis=1)[::-1].argmax()] for strip in strips]
+        return means, units, strips, root * means @ self.lifted
