@@ -256,6 +256,7 @@ def test_robust_errors_match_statsmodels(kind):
         ("y ~ far + tiny + C(g) + h", "HC3", 600),
         ("y ~ 0 + C(g) + x", "HC2", 600),
         ("y ~ x + twice + C(g) + z", "HC0", 4000),
+        ("y ~ x + C(g) + z", "HAC", 600),
         ("y ~ x + C(g)", "HC1", 600),  # many levels have one row, and so no error
     ],
 )
@@ -265,7 +266,7 @@ def test_robust_tests_and_answers_agree_with_the_dense_path(formula, kind, count
         means = model.means(data, "g")["std_error"].to_numpy()
         return np.r_[errors(model), tests, means, model.covariance[:, 2].to_numpy()]
 
-    data = table(13, count=count).with_columns(tiny=pl.col("z") * 1e-100)
+    data = pl.concat([table(13, count=count), table(14, count=LEVELS)[: LEVELS * (kind == 'HAC')]]).with_columns(tiny=pl.col("z") * 1e-100)
     od.fit(data, formula, weights="w", se=kind).save(tmp_path / "model.json")
     model = od.load(tmp_path / "model.json")
     assert isinstance(model._fit.meat, Arrow)
@@ -293,7 +294,9 @@ def test_an_arrow_between_inverses_is_that_of_the_full_matrices():
     axes, rng = triangle(od.fit(table(), "y ~ x + C(g) + z")).factor.sparse_axes, np.random.default_rng(0)
     count, size = len(axes.lengths), len(axes.factor)
     rows = csr_array(np.hstack([np.tile(np.eye(count), (3, 1)), rng.normal(size=(3 * count, axes.n_dense))]))
-    meat, bread = (Arrow.of(axes, (rows.T * rng.uniform(1, 3, 3 * count)) @ rows) for _ in range(2))
+    bread, near = Arrow.of(axes, (rows.T * rng.uniform(1, 3, 3 * count)) @ rows), rows[1:] + rows[:-1] / 2
+    meat = Arrow.of(axes, near.T @ near, may_tie=True)
+    np.testing.assert_allclose(np.asarray(meat), Arrow.of(axes, near.T @ near), atol=1e-10)
     found, inverse = meat.between_inverses(bread), np.linalg.inv(bread)
     expected, z = inverse @ np.asarray(meat) @ inverse, rng.normal(size=(size, 2))
     np.testing.assert_allclose(np.asarray(found), expected, atol=1e-12)

@@ -57,7 +57,7 @@ def newey_west(scores: Scores, given: int | None) -> Plan[Meat | None]:
     ]
     matrix, level_sums = sums.total
     if axes := summing_axes(scores):
-        matrix = Arrow.of(axes, matrix)
+        matrix = Arrow.of(axes, matrix, may_tie=True)
     levels = in_level_order(scores, level_sums) if level_sums else None
     return of_one_series(scores, matrix, levels, lags, exact, notes)
 

@@ -31,20 +31,26 @@ class Arrow:
     border: Floats
     corner: Floats
     shear: Floats  # zero, unless it stands between the inverses of another
+    ties: Any = None  # sparse entries off the diagonal, where the products of neighbouring rows count too
 
     __array_ufunc__ = None  # an array's operators defer to those here
 
     @staticmethod
-    def of(axes: SparseAxes, products: Any) -> Arrow | Floats:
+    def of(axes: SparseAxes, products: Any, *, may_tie: bool = False) -> Arrow | Floats:
         """From a sparse sum of the products of rows that are in these axes.
 
-        It is written out in full if the block's columns do share rows, and are only orthogonal.
+        It is written out in full if many levels meet in it; or any, unless they `may_tie`.
         """
+        from scipy.sparse import csr_array, triu
+
         count = len(axes.lengths)
-        if products[:count, :count].count_nonzero() > np.count_nonzero(products.diagonal()[:count]):
+        ties = csr_array(triu(products[:count, :count], 1))
+        ties.eliminate_zeros()
+        if ties.nnz > may_tie * count**2 / 8:
             return axes.rotated_back(axes.rotated_back(products.toarray()).T)
-        right = products[:, count:].toarray()
-        return Arrow(axes, products.diagonal()[:count], right[:count], right[count:], 0 * right[:count])
+        border, corner = np.split(products[:, count:].toarray(), [count])
+        ties = ties + ties.T if ties.nnz else None
+        return Arrow(axes, products.diagonal()[:count], border, corner, 0 * border, ties)
 
     @staticmethod
     def identity(axes: SparseAxes) -> Arrow:
@@ -66,15 +72,30 @@ class Arrow:
 
     def __mul__(self, factor: float) -> Arrow:
         diagonal, border, corner = (factor * part for part in (self.diagonal, self.border, self.corner))
-        return replace(self, diagonal=diagonal, border=border, corner=corner)
+        ties = None if self.ties is None else factor * self.ties
+        return replace(self, diagonal=diagonal, border=border, corner=corner, ties=ties)
 
     __rmul__ = __mul__
+
+    def _block_times(self, levels: Floats) -> Floats:
+        return np.asarray(self.diagonal[:, None] * levels + (0 if self.ties is None else self.ties @ levels))
+
+    def _block_solved(self, right: Floats) -> Floats:
+        """Ties are solved by conjugate gradients, since a factor would fill in. NaN if those fail."""
+        if self.ties is None:
+            return right / self.diagonal[:, None]
+        from scipy.sparse import diags_array
+        from scipy.sparse.linalg import cg
+
+        block, guess = self.ties + diags_array(self.diagonal), diags_array(1 / self.diagonal)
+        found = (cg(block, column, rtol=1e-13, M=guess) for column in right.T)
+        return np.reshape([each * (np.nan if failed else 1) for each, failed in found], right.T.shape).T
 
     def __matmul__(self, right: Floats) -> Floats:
         levels, rest = np.split(self.axes.rotated(right.reshape(len(self), -1)), [len(self.diagonal)])
         rest = rest + self.shear.T @ levels
         lower = self.border.T @ levels + self.corner @ rest
-        upper = self.diagonal[:, None] * levels + self.border @ rest + self.shear @ lower
+        upper = self._block_times(levels) + self.border @ rest + self.shear @ lower
         return self.axes.rotated_back(np.vstack([upper, lower])).reshape(right.shape)
 
     def __rmatmul__(self, left: Floats) -> Floats:
@@ -86,6 +107,8 @@ class Arrow:
         levels = rows[:, :count]
         rest = rows[:, count:].toarray() + levels @ self.shear
         crossed = np.einsum("ij,ij->i", rest, 2 * (levels @ self.border) + rest @ self.corner)
+        if self.ties is not None and len(at := np.flatnonzero(np.diff(levels.indptr) > 1)):
+            crossed[at] += levels[at].multiply(levels[at] @ self.ties).sum(axis=1)
         return np.asarray(levels.power(2) @ self.diagonal + crossed)
 
     def axes_over(self, bar: float) -> Floats:
@@ -116,7 +139,7 @@ class Arrow:
 
     def _eliminated(self) -> tuple[Floats, Floats]:
         """The border over the diagonal, and the Schur complement of the diagonal."""
-        slopes = self.border / self.diagonal[:, None]
+        slopes = self._block_solved(self.border)
         return slopes, self.corner - self.border.T @ slopes
 
     def inverse_products(self, columns: Floats, least: float) -> Floats | None:
@@ -125,18 +148,20 @@ class Arrow:
         if not self.diagonal.min() > floor:
             return None
         slopes, complement = self._eliminated()
-        values, vectors = np.linalg.eigh(complement)
+        values, vectors = np.linalg.eigh(np.nan_to_num(complement))
         if not (values > floor).all():
             return None
         levels, rest = np.split(self.axes.rotated(columns), [len(self.diagonal)])
         levels = levels - self.shear @ rest
         rest = vectors.T @ (rest - slopes.T @ levels)
-        return np.asarray((levels.T / self.diagonal) @ levels + (rest.T / values) @ rest)
+        return np.asarray(levels.T @ self._block_solved(levels) + (rest.T / values) @ rest)
 
     def between_inverses(self, bread: Arrow) -> Arrow:
         """bread⁻¹·self·bread⁻¹, where both are sums of rows' products and so have no shear."""
         slopes, complement = bread._eliminated()
-        inverse, border = np.linalg.inv(complement), self.border - self.diagonal[:, None] * slopes
+        inverse, border = np.linalg.inv(complement), self.border - self._block_times(slopes)
         corner = inverse @ (self.corner - self.border.T @ slopes - slopes.T @ border) @ inverse
         border = border @ inverse / bread.diagonal[:, None]
-        return Arrow(self.axes, self.diagonal / bread.diagonal**2, border, (corner + corner.T) / 2, -slopes)
+        scales = 1 / bread.diagonal
+        ties = None if self.ties is None else (self.ties * scales * scales[:, None]).tocsr()
+        return Arrow(self.axes, self.diagonal * scales**2, border, (corner + corner.T) / 2, -slopes, ties)

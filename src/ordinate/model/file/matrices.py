@@ -87,7 +87,12 @@ def restored_triangle(saved: Matrix | schema.Bordered, columns: list[int], size:
 def stored_meat(meat: Floats | Arrow) -> Matrix | schema.Arrow:
     if not isinstance(meat, Arrow):
         return stored(meat)
-    return schema.Arrow(*map(stored, (meat.diagonal[None], meat.border, meat.corner, meat.shear)))
+    ties = np.empty((3, 0))
+    if meat.ties is not None:
+        cells = meat.ties.tocoo()
+        ties = np.array([cells.row, cells.col, cells.data])[:, cells.row < cells.col]
+    diagonal, border, corner, shear = map(stored, (meat.diagonal[None], meat.border, meat.corner, meat.shear))
+    return schema.Arrow(diagonal, border, corner, shear, ties.shape[1], stored(ties))
 
 
 def restored_meat(saved: Matrix | schema.Arrow | None, factor: CholeskyFactor) -> Floats | Arrow:
@@ -98,9 +103,16 @@ def restored_meat(saved: Matrix | schema.Arrow | None, factor: CholeskyFactor) -
     assert axes
     count, width = len(axes.lengths), axes.n_dense
     border, shear = (restored(part, count, width) for part in (saved.border, saved.shear))
-    return Arrow(
-        axes, restored(saved.diagonal, 1, count)[0], border, restored(saved.corner, width, width), shear
-    )
+    diagonal, corner = restored(saved.diagonal, 1, count)[0], restored(saved.corner, width, width)
+    ties = None
+    if saved.n_ties:
+        from scipy.sparse import csr_array
+
+        require(saved.n_ties < count**2, "the meat")
+        rows, columns, values = restored(saved.ties, 3, saved.n_ties)
+        require(((rows >= 0) & (rows < columns) & (columns < count)).all(), "the meat")
+        ties = csr_array((values, (rows.astype(np.int64), columns.astype(np.int64))), shape=(count, count))
+    return Arrow(axes, diagonal, border, corner, shear, None if ties is None else ties + ties.T)
 
 
 def stored_sums(sums: Pair | FilledCells) -> tuple[Matrix, Matrix, list[int] | None]:

@@ -236,6 +236,8 @@ class Arrow(Struct):
     border: Matrix
     corner: Matrix
     shear: Matrix
+    n_ties: Count
+    ties: Matrix
 
 
 class Robust(Struct):
