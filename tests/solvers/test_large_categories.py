@@ -251,25 +251,27 @@ def test_robust_errors_match_statsmodels(kind):
 
 
 @pytest.mark.parametrize(
-    ("formula", "kind", "count"),
+    ("formula", "kind"),
     [
-        ("y ~ far + tiny + C(g) + h", "HC3", 600),
-        ("y ~ 0 + C(g) + x", "HC2", 600),
-        ("y ~ x + twice + C(g) + z", "HC0", 4000),
-        ("y ~ x + C(g) + z", "HAC", 600),
-        ("y ~ x + C(g)", "HC1", 600),  # many levels have one row, and so no error
+        ("y ~ far + tiny + C(g) + h", "HC3"),
+        ("y ~ 0 + C(g) + x", "HC2"),
+        ("y ~ x + twice + C(g) + z", "HC0"),
+        ("y ~ x + C(g) + z", "HAC"),
+        ("y ~ x + C(g)", "HC1"),  # many levels have one row, and so no error
     ],
 )
-def test_robust_tests_and_answers_agree_with_the_dense_path(formula, kind, count, tmp_path):
+def test_robust_tests_and_answers_agree_with_the_dense_path(formula, kind, tmp_path):
     def answers(model):
         tests = [model.f_statistic or np.nan, *model.anova()["statistic"].to_numpy()]
         means = model.means(data, "g")["std_error"].to_numpy()
         return np.r_[errors(model), tests, means, model.covariance[:, 2].to_numpy()]
 
-    data = pl.concat([table(13, count=count), table(14, count=LEVELS)[: LEVELS * (kind == 'HAC')]]).with_columns(tiny=pl.col("z") * 1e-100)
+    data = pl.concat(
+        [table(13, count=600), table(14, count=LEVELS)[: LEVELS * (kind != "HC1")]]
+    ).with_columns(tiny=pl.col("z") * 1e-100)
     od.fit(data, formula, weights="w", se=kind).save(tmp_path / "model.json")
     model = od.load(tmp_path / "model.json")
-    assert isinstance(model._fit.meat, Arrow)
+    assert isinstance(model._fit.meat, Arrow) and np.isnan(model._fit.robust.f_statistic) == (kind == "HC1")
     with densely():
         np.testing.assert_allclose(
             answers(model), answers(od.fit(data, formula, weights="w", se=kind)), rtol=1e-7
