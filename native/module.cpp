@@ -121,7 +121,7 @@ void plain_gram(const InstructionSet& set, Index count, const Dense& dense, cons
   const PlainGram job = {sized(shift, p), sized(probe, p), {sized(hi, p * p), sized(lo, p * p)},
                          sized(shifted, p * p), sized(errors, p), sized(low, p), sized(high, p)};
   nb::gil_scoped_release unlocked;
-  set.plain_gram(checked.rows, job, Scratch((wide + 2) * kPackedRows + wide * (wide + kPlainPad + 4)).data());
+  set.plain_gram(checked.rows, job, Scratch((wide + 1) * kPackedRows + wide * (wide + kPlainPad + 32)).data());
 }
 
 void scatter(const InstructionSet& set, Index count, const Dense& dense, const std::optional<Compressed>& sparse,

@@ -32,14 +32,17 @@ void pack_strided(const Piece& piece, const Index* order, Index first, Index cou
 // Transposes `lines` runs of `length` doubles in square tiles. A last tile overlaps the one before.
 void pack_transposed(const double* from, Index from_stride, Index lines, Index length, double* to,
                      Index to_stride) {
-  for (Index line = 0; line < lines; line += kLanes) {
-    const Index i = smaller(line, lines - kLanes);
+  constexpr Index kRun = 16 * kLanes;  // of lines, which stay in the first cache
+  for (Index run = 0; run < lines; run += kRun) {
     for (Index place = 0; place < length; place += kLanes) {
       const Index j = smaller(place, length - kLanes);
-      Vec tile[kLanes];
-      ORDINATE_UNROLL for (int k = 0; k < kLanes; ++k) tile[k] = load(from + (i + k) * from_stride + j);
-      transpose(tile);
-      ORDINATE_UNROLL for (int k = 0; k < kLanes; ++k) store(to + (j + k) * to_stride + i, tile[k]);
+      for (Index line = run; line < smaller(run + kRun, lines); line += kLanes) {
+        const Index i = smaller(line, lines - kLanes);
+        Vec tile[kLanes];
+        ORDINATE_UNROLL for (int k = 0; k < kLanes; ++k) tile[k] = load(from + (i + k) * from_stride + j);
+        transpose(tile);
+        ORDINATE_UNROLL for (int k = 0; k < kLanes; ++k) store(to + (j + k) * to_stride + i, tile[k]);
+      }
     }
   }
 }

@@ -1,7 +1,7 @@
 // Cross-products of shifted columns at one instruction a product, and a measure of their error.
 //
 // A block's products are summed in doubles, and the blocks in pairs. While a block S is in the cache,
-// S'(S v) is also summed in pairs, to be compared with (S'S) v at the end.
+// S'(S v) is also summed, with far more care, to be compared with (S'S) v at the end.
 #pragma once
 #include "gram.hpp"
 
@@ -9,7 +9,8 @@ namespace ordinate {
 namespace {
 
 constexpr int kHeld = 4, kStreamed = kLanes == 4 ? 3 : 6, kCells = kHeld * kStreamed;
-constexpr Index kGroup = 4 * kLanes;  // rows in a turn of the loops over one column
+constexpr int kChain = 8;  // vectors of one column that are taken together
+constexpr Index kGroup = kChain * kLanes;
 
 // Visits the tiles that cover one triangle. A panel stays in the second cache, and kHeld columns in the first.
 template <class Visit>
@@ -21,58 +22,63 @@ ORDINATE_INLINE void each_tile(Index columns, const Visit& visit) {
         visit(i, j, at), at += kCells;
 }
 
-// Finds a column's extremes, shifts and weighs it, and adds its share to the probe's column.
+// Finds a column's extremes, and shifts and weighs it on its way to the block, where it may lie already.
 template <bool Weighted>
-void shift_column(double* x, Index count, double shift, const double* roots, double probe, double* probed,
-                  double& low, double& high) {
-  const Index padded = round_up(count, kGroup);
-  for (Index r = count; r < padded; ++r) x[r] = x[0];
-  Vec lows[4], highs[4];
-  ORDINATE_UNROLL for (int k = 0; k < 4; ++k) lows[k] = splat(low), highs[k] = splat(high);
-  for (Index r = 0; r < padded; r += kGroup) {
-    ORDINATE_UNROLL for (int k = 0; k < 4; ++k) {
+void shift_column(const double* from, double* to, Index length, double shift, const double* roots, Vec& low,
+                  Vec& high) {
+  Vec lows[2] = {low, low}, highs[2] = {high, high};
+  for (Index r = 0; r < length; r += kGroup) {
+    ORDINATE_UNROLL for (int k = 0; k < kChain; ++k) {
       const Index at = r + k * kLanes;
-      Vec a = load(x + at);
-      lows[k] = least(lows[k], a), highs[k] = greatest(highs[k], a);
-      a = a - splat(shift);
-      if (Weighted) a = a * load(roots + at);
-      store(x + at, a), store(probed + at, mul_add(a, splat(probe), load(probed + at)));
+      const Vec a = load(from + at);
+      lows[k % 2] = least(lows[k % 2], a), highs[k % 2] = greatest(highs[k % 2], a);
+      store(to + at, Weighted ? (a - splat(shift)) * load(roots + at) : a - splat(shift));
     }
   }
-  for (Index r = count; r < padded; ++r) x[r] = probed[r] = 0;
-  double lanes[2][kLanes];
-  store(lanes[0], least(least(lows[0], lows[1]), least(lows[2], lows[3])));
-  store(lanes[1], greatest(greatest(highs[0], highs[1]), greatest(highs[2], highs[3])));
-  for (int k = 0; k < kLanes; ++k) {
-    low = lanes[0][k] < low ? lanes[0][k] : low;
-    high = lanes[1][k] > high ? lanes[1][k] : high;
-  }
+  low = least(lows[0], lows[1]), high = greatest(highs[0], highs[1]);
 }
 
-double norm_of(const double* x, Index length) {
-  Vec squares[4] = {splat(0), splat(0), splat(0), splat(0)};
-  for (Index r = 0; r < length; r += kGroup) {
-    ORDINATE_UNROLL for (int k = 0; k < 4; ++k)
-      squares[k] = mul_add(load(x + r + k * kLanes), load(x + r + k * kLanes), squares[k]);
-  }
-  return sqrt(total((squares[0] + squares[1]) + (squares[2] + squares[3])));
-}
-
-// As a cell of `gram_tile`, given that no partial sum passes `bound`.
-Pair<double> biased_dot(const double* a, const double* b, Index length, double bound) {
-  const Vec bias = splat(bias_for(1.0001 * bound));
-  Vec s[4] = {bias, bias, bias, bias}, c[4] = {splat(0), splat(0), splat(0), splat(0)};
-  for (Index r = 0; r < length; r += kGroup) {
-    ORDINATE_UNROLL for (int k = 0; k < 4; ++k) {
-      const Vec x = load(a + r + k * kLanes), y = load(b + r + k * kLanes), t = mul_add(x, y, s[k]);
-      c[k] = c[k] + mul_add(x, y, s[k] - t), s[k] = t;
+// Fills the block with shifted columns, and with zeros up to a whole group. `extremes` has two vectors a column.
+void pack_shifted(const Rows& rows, Index first, Index count, const double* shift, double* block, double* roots,
+                  double* extremes) {
+  const Index length = round_up(count, kGroup);
+  for (Index r = 0; rows.weights && r < count; ++r) roots[r] = sqrt(rows.weights[first + r]);
+  for (const Piece* piece = rows.pieces; piece < rows.pieces + rows.n_pieces; ++piece) {
+    const bool in_place = !piece->single && piece->row_stride == 1 && count == length;
+    if (!in_place) pack(*piece, nullptr, first, count, block, 1, kPackedRows);
+    for (Index j = 0; j < piece->columns; ++j, block += kPackedRows, extremes += 2 * kLanes) {
+      const double* from = in_place ? static_cast<const double*>(piece->data) + first + j * piece->column_stride : block;
+      Vec low = load(extremes), high = load(extremes + kLanes);
+      for (Index r = count; r < length; ++r) block[r] = block[0];
+      (rows.weights ? shift_column<true> : shift_column<false>)(from, block, length, *shift++, roots, low, high);
+      for (Index r = count; r < length; ++r) block[r] = 0;
+      store(extremes, low), store(extremes + kLanes, high);
     }
   }
-  return two_sum(total(((s[0] - bias) + (s[1] - bias)) + ((s[2] - bias) + (s[3] - bias))),
-                 total((c[0] + c[1]) + (c[2] + c[3])));
 }
 
-void plain_tile(const double* held, const double* streamed, Index length, Pairs out, Lookahead& next, Index pace) {
+// Adds S'(S v) to a vector of sums for each column. Its chains are so short that they err far less than a tile's.
+void add_probed(const double* block, Index columns, Index length, const double* probe, Pairs sums) {
+  for (Index r = 0; r < length; r += kGroup) {
+    Vec u[kChain];
+    ORDINATE_UNROLL for (int k = 0; k < kChain; ++k) u[k] = splat(0);
+    for (Index j = 0; j < columns; ++j) {
+      ORDINATE_UNROLL for (int k = 0; k < kChain; ++k)
+        u[k] = mul_add(load(block + j * kPackedRows + r + k * kLanes), splat(probe[j]), u[k]);
+    }
+    for (Index j = 0; j < columns; ++j) {
+      Vec chain = load(block + j * kPackedRows + r) * u[0];
+      ORDINATE_UNROLL for (int k = 1; k < kChain; ++k)
+        chain = mul_add(load(block + j * kPackedRows + r + k * kLanes), u[k], chain);
+      const Pair<Vec> sum = two_sum(load(sums.hi + j * kLanes), chain);
+      store(sums.hi + j * kLanes, sum.hi), store(sums.lo + j * kLanes, load(sums.lo + j * kLanes) + sum.lo);
+    }
+  }
+}
+
+// Inlined, it would have too few registers.
+ORDINATE_APART void plain_tile(const double* held, const double* streamed, Index length, Pairs out,
+                               Lookahead& next, Index pace) {
   Vec s[kCells];
   ORDINATE_UNROLL for (int i = 0; i < kHeld; ++i) {
     ORDINATE_UNROLL for (int j = 0; j < kStreamed; ++j) s[i * kStreamed + j] = splat(0);
@@ -126,8 +132,8 @@ void finish(const PlainGram& job, Index columns, Pairs tiles, Pairs probe_sums, 
     add_to(job.sums, i * columns + j, h_j * shift_i + h_i * shift_j);
   };
   for (Index i = 0; i < columns; ++i) {
-    Pair<Vec> parts = {splat(0), splat(0)};
-    Pair<double> error = -get(probe_sums, i);
+    Pair<Vec> parts = load(probe_sums, i * kLanes) * splat(-1);
+    Pair<double> error = {0, 0};
     Index j = 0;
     for (; j + kLanes <= columns; j += kLanes) {
       parts = parts + load(job.sums, i * columns + j) * load(job.probe + j);
@@ -147,30 +153,30 @@ void finish(const PlainGram& job, Index columns, Pairs tiles, Pairs probe_sums, 
 // The first column is the ones. `scratch` starts zeroed.
 void plain_gram(const Rows& rows, const PlainGram& job, double* scratch) {
   const Index columns = rows.n_dense, wide = columns + kPlainPad, cells = wide * (wide + kPlainPad) / 2;
-  double *block = scratch, *roots = block + wide * kPackedRows, *probed = roots + kPackedRows;
-  double* rest = probed + kPackedRows;
-  const Pairs tiles = {rest, rest + cells}, probe_sums = {rest + 2 * cells, rest + 2 * cells + wide};
+  const auto taken = [&](Index size) { return (scratch += size) - size; };
+  double *block = taken(wide * kPackedRows), *roots = taken(kPackedRows), *extremes = taken(2 * wide * kLanes);
+  const Pairs probe_sums = {taken(wide * kLanes), taken(wide * kLanes)}, tiles = {taken(cells), taken(cells)};
+  for (Index j = 0; j < columns; ++j)
+    store(extremes + 2 * j * kLanes, splat(job.low[j])), store(extremes + (2 * j + 1) * kLanes, splat(job.high[j]));
   // The bytes asked for in each turn of a tile, so that the next block arrives evenly over this one.
   const Index pace = smaller(128, 1 + 40 * kLanes * kCells / columns);
   for (Index first = 0; first < rows.count; first += kBlockRows) {
     const Index count = smaller(kBlockRows, rows.count - first), length = round_up(count, kGroup);
     Lookahead next = {rows, first + count, smaller(kBlockRows, rows.count - first - count)};
-    pack(rows, nullptr, first, count, block, 1, kPackedRows);
-    memset(probed, 0, sizeof(double) * length);
-    for (Index r = 0; rows.weights && r < count; ++r) roots[r] = sqrt(rows.weights[first + r]);
-    for (Index j = 0; j < columns; ++j)
-      (rows.weights ? shift_column<true> : shift_column<false>)(
-          block + j * kPackedRows, count, job.shift[j], roots, job.probe[j], probed, job.low[j], job.high[j]);
-    const double reach = norm_of(block, length) * norm_of(probed, length);
-    for (Index j = 0; j < columns; ++j) {
-      const double most = fmax(job.high[j] - job.shift[j], job.shift[j] - job.low[j]);
-      add_to(probe_sums, j, biased_dot(block + j * kPackedRows, probed, length, most * reach));
-    }
+    pack_shifted(rows, first, count, job.shift, block, roots, extremes);
+    add_probed(block, columns, length, job.probe, probe_sums);
     each_tile(columns, [&](Index i, Index j, Index at) {
+      // Each tile of a panel asks for its share of the next held columns, which may lie in the third cache.
+      constexpr Index share = kHeld * kPackedRows * kStreamed / kPanelColumns;
+      const double* later = block + (i + kHeld) * kPackedRows + j % kPanelColumns / kStreamed * share;
+      for (Index k = 0; columns > kPanelColumns && k < share; k += 8) ORDINATE_PREFETCH(later + k);
       plain_tile(block + i * kPackedRows, block + j * kPackedRows, length, shifted(tiles, at), next, pace);
     });
   }
-  finish(job, columns, tiles, probe_sums, shifted(probe_sums, 2 * wide));
+  for (Index j = 0; j < columns; ++j)
+    for (const double* lane = extremes + 2 * j * kLanes; lane < extremes + (2 * j + 1) * kLanes; ++lane)
+      job.low[j] = fmin(job.low[j], lane[0]), job.high[j] = fmax(job.high[j], lane[kLanes]);
+  finish(job, columns, tiles, probe_sums, {block, block + wide});
 }
 
 }  // namespace

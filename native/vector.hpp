@@ -13,11 +13,13 @@
 
 #if defined(_MSC_VER)
 #define ORDINATE_INLINE __forceinline
+#define ORDINATE_APART __declspec(noinline)
 #define ORDINATE_INLINE_LAMBDA
 #define ORDINATE_UNROLL
 #define ORDINATE_PREFETCH(address) ((void)(address))
 #else
 #define ORDINATE_INLINE inline __attribute__((always_inline))
+#define ORDINATE_APART __attribute__((noinline))
 #define ORDINATE_INLINE_LAMBDA __attribute__((always_inline))
 #define ORDINATE_UNROLL _Pragma("GCC unroll 8")
 #define ORDINATE_PREFETCH(address) __builtin_prefetch(address, 0, 2)

@@ -13,9 +13,10 @@ from ordinate.kernels import dispatch
 from ordinate.kernels.dispatch import PlainProducts
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import RESPONSE_TERM, Key, Rows, Sparse
+from ordinate.moments.cells import FilledCells, compact
 
-# The error that a direction may have, as a share of its squares. A response's shows only in σ.
-_OF_COLUMNS, _OF_RESPONSES = 2.0**-44, 2.0**-39
+# The error that a direction may have, as a share of its squares. One with a response in it shows only in σ.
+OF_COLUMNS, OF_RESPONSES = 2.0**-44, 2.0**-37
 _LEAST_ERROR = 2.0**-55  # shifting and weighing round each value, which the probe does not see
 _UNPROBED_ERROR = 2.0**-47  # the worst that a block's sum can have
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 512, 128
@@ -32,8 +33,8 @@ def sampled(count: int) -> Ints:
 
 
 @np.errstate(all="ignore")
-def checked_products(rows: Rows) -> tuple[Pair, Floats, Floats, float] | None:
-    """As `cross_products`, and the rounding. None if these rows need pairs."""
+def checked_products(rows: Rows) -> tuple[Pair | FilledCells, Floats, Floats, float] | None:
+    """As `products_of`, and the rounding. None if these rows need pairs."""
     n_dense, sparse = rows.n_dense, rows.sparse
     if not pays(rows.count, n_dense):
         return None
@@ -47,11 +48,14 @@ def checked_products(rows: Rows) -> tuple[Pair, Floats, Floats, float] | None:
         return None
     shift, probe = aimed
     found = dispatch.plain_products(dense, shift, probe)
-    rounding, sums = rounding_of(found, probe, dense.keys), found.sums
-    if rounding is not None and sparse:
-        sums, explained = _beside(rows, sparse, found.sums[0], shift)
-        rounding = rounding_of(found, probe, dense.keys, explained)
-    return None if rounding is None else (sums, found.low, found.high, rounding)
+    if (rounding := rounding_of(found, probe, dense.keys)) is None:
+        return None
+    if not sparse:
+        return found.sums, found.low, found.high, rounding
+    sums, explained = _beside(rows, sparse, found.sums[0], shift)
+    if (rounding := rounding_of(found, probe, dense.keys, explained)) is None:
+        sums[:, :n_dense, :n_dense] = dispatch.cross_products(dense)[0]
+    return compact(sums), found.low, found.high, rounding or 0.0
 
 
 @np.errstate(all="ignore")
@@ -68,7 +72,7 @@ def aim(sample: Floats, weights: Floats | None, keys: tuple[Key, ...]) -> tuple[
     varies = spreads > 0
     tried = np.flatnonzero(varies)[-_SAMPLE_COLUMNS:]
     scaled = offsets[:, tried] / spreads[tried]
-    if not _exceeds(scaled.T @ scaled, _LEAST_ERROR / _tolerances(keys)[tried]):
+    if not _bears(scaled.T @ scaled, np.full(len(tried), 2 * _LEAST_ERROR), [keys[j] for j in tried]):
         return None
     grid = np.ldexp(1.0, np.frexp(spreads)[1] - 3)  # a shift of few bits leaves whole numbers exact
     shift = np.where(varies, np.rint((sample[0] + means) / grid) * grid, sample[0])
@@ -102,7 +106,7 @@ def rounding_of(
         matrix[0], matrix[:, 0], matrix[0, 0] = 0, 0, norms[0] ** 2
     matrix /= norms
     matrix /= norms[:, None]
-    if not _exceeds(matrix, errors / _tolerances(keys)[at]):
+    if not _bears(matrix, errors, [keys[j] for j in at]):
         return None
     return float((errors / np.append(1, centred)).max())
 
@@ -110,13 +114,18 @@ def rounding_of(
 def _beside(rows: Rows, sparse: Sparse, corner: Pair, shift: Floats) -> tuple[Pair, Floats]:
     """All the products, and the part of the shifted dense ones that the ones and sparse columns explain."""
     size, n_dense = len(rows.keys), rows.n_dense
-    # A category's columns add up to the ones, so the products of the ones must be as exact as theirs.
-    dense = replace(rows, keys=rows.keys[:n_dense], sparse=None)
-    totals = dispatch.scatter(dense, Sparse.indicators(np.zeros(rows.count, np.int64), 1))[0]
     sums = Pair.zeros(1, size, size)
-    corner = corner + (_of_means(totals) - _of_means(corner[0]))
-    sums[0, :n_dense, :n_dense] = (corner + corner.transposed()) * 0.5
     dispatch.add_sparse_products(rows, sparse, None, sums)
+    # A category's columns add up to the ones, so the products of the ones must be as exact as theirs.
+    lengths = np.diff(sparse.starts)
+    if sparse.values is None and lengths.min() == lengths.max() > 0:
+        totals = sums[0, n_dense:, :n_dense].sum() / float(lengths[0])
+    else:
+        dense = replace(rows, keys=rows.keys[:n_dense], sparse=None)
+        totals = dispatch.scatter(dense, Sparse.indicators(np.zeros(rows.count, np.int64), 1))[0]
+    corner = corner + (_of_means(totals) - _of_means(corner[0]))
+    corner[0], corner[:, 0] = totals, totals
+    sums[0, :n_dense, :n_dense] = (corner + corner.transposed()) * 0.5
     others = np.append(0, n_dense + np.flatnonzero(sums.hi[0].diagonal()[n_dense:]))
     side, inner = sums[0, others], sums.hi[0][np.ix_(others, others)]
     norms = np.sqrt(inner.diagonal())[:, None]
@@ -129,17 +138,18 @@ def _of_means(totals: Pair) -> Pair:
     return totals[:, None] * (totals / totals[0])[None]
 
 
-def _exceeds(matrix: Floats, diagonal: Floats) -> bool:
-    """Whether it does so in every direction. The matrix is overwritten."""
-    matrix[np.diag_indices(len(matrix))] -= diagonal
-    try:
-        return bool(np.isfinite(np.linalg.cholesky(matrix).diagonal()).all())
-    except np.linalg.LinAlgError:
-        return False
-
-
-def _tolerances(keys: tuple[Key, ...]) -> Floats:
-    return np.array([_OF_RESPONSES if key[0] == RESPONSE_TERM else _OF_COLUMNS for key in keys])
+def _bears(matrix: Floats, errors: Floats, keys: list[Key]) -> bool:
+    """Whether the errors are small against the matrix in every direction. Its diagonal is overwritten."""
+    size = max((j + 1 for j, key in enumerate(keys) if key[0] != RESPONSE_TERM), default=0)
+    squares = matrix.diagonal().copy()
+    for end, tolerance in (len(keys), OF_RESPONSES), (size, OF_COLUMNS):
+        np.fill_diagonal(matrix, squares - errors / tolerance)
+        try:
+            if not np.isfinite(np.linalg.cholesky(matrix[:end, :end].T).diagonal()).all():
+                return False
+        except np.linalg.LinAlgError:
+            return False
+    return True
 
 
 @cache

@@ -10,6 +10,7 @@ import numpy as np
 
 from ordinate.kernels.dispatch import PRECISION, Elimination, eliminate
 from ordinate.kernels.pair import Floats, Pair
+from ordinate.moments.plain import OF_COLUMNS, OF_RESPONSES
 from ordinate.solvers.diagonal import BlockElimination, eliminate_by_block
 from ordinate.solvers.factor import CholeskyFactor, DenseFactor
 from ordinate.solvers.problem import Problem
@@ -123,7 +124,7 @@ class Factored:
     def _digits(self, variances: Floats, response: int) -> float:
         """With unit columns and errors up to ε in G and X'y, ‖δθ‖ ≤ trace(G⁻¹)·ε·√p·(‖y‖ + ‖θ‖₁).
 
-        Plain products err against the spreads, and against the fitted values by way of the means.
+        Plain products add an error that is small against the spreads, and against G in every direction.
         """
         problem, size, row = self.problem, self.problem.size, self.problem.size + response
         norms, slopes = problem.norms[0], np.abs(self._slopes(row).hi[0, :size])
@@ -131,10 +132,12 @@ class Factored:
         error = PRECISION * trace * size**0.5 * (norms[row] + scaled.sum())
         if problem.rounding:
             spreads = np.ldexp(problem.spreads()[0], -problem.exponents)
-            reach = np.linalg.norm(
-                [*slopes * spreads[:size], spreads[row], abs(self.steps.residual.hi[0, row]) ** 0.5]
-            )
-            error += problem.rounding * math.sqrt(trace * (1 + variances @ spreads[:size] ** 2)) * reach
+            residual = math.sqrt(abs(self.steps.residual.hi[0, row]))
+            reach = math.hypot(*slopes * spreads[:size], spreads[row], residual)
+            plain = problem.rounding * math.sqrt(1 + variances @ spreads[:size] ** 2) * reach
+            if problem.precision == PRECISION:  # the first release did not check every direction
+                plain = min(plain, math.sqrt(OF_COLUMNS * OF_RESPONSES) * residual)
+            error += math.sqrt(trace) * plain
         if error == 0:
             return MOST_DIGITS
         return _as_digits(4 * error / max(float(np.sqrt(scaled @ scaled)), 1e-270 * error))
