@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
@@ -17,7 +17,6 @@ from ordinate.text import as_typed
 
 T = TypeVar("T")
 _FEW_ROWS = 256
-_MIDDLING, _LARGE = range(100, 2_000), 1_000
 
 
 def thread_count(asked: int | None) -> int:
@@ -45,7 +44,6 @@ def _quota() -> int:
 
 
 _limiting = threading.Lock()
-_holder = threading.local()  # the thread that has set a limit knows what it was before
 
 
 @cache
@@ -57,31 +55,16 @@ def _blas(with_scipy: bool) -> Any:
 
 
 @contextmanager
-def blas_threads(most: int, *, but_lapack: bool = False) -> Iterator[None]:
-    """Limit BLAS for a while. Of passes that overlap, the first sets the limit and lifts it.
-
-    With `but_lapack`, `lapack_threads` may lift it for one call.
-    """
+def blas_threads(most: int) -> Iterator[None]:
+    """Limit BLAS for a while. Of passes that overlap, the first sets the limit and lifts it."""
     if not _limiting.acquire(blocking=False):
         yield
         return
     try:
-        with _blas("scipy.linalg" in sys.modules).limit(limits=most) as limit:
-            _holder.usual = but_lapack and limit.get_original_num_threads()
+        with _blas("scipy.linalg" in sys.modules).limit(limits=most):
             yield
     finally:
-        _holder.usual = None
         _limiting.release()
-
-
-def lapack_threads(size: int) -> AbstractContextManager[Any]:
-    """For calls of SciPy alone, on a matrix of this size.
-
-    Its threads would lose more to NumPy's idle ones than they gain, unless a limit has kept those asleep.
-    """
-    if usual := getattr(_holder, "usual", None):
-        return _blas("scipy.linalg" in sys.modules).limit(limits=usual) if size >= _LARGE else nullcontext()
-    return blas_threads(1) if size in _MIDDLING else nullcontext()
 
 
 def mapped(job: Callable[[Any], T], batches: Iterator[Any], threads: int) -> Iterator[T]:

@@ -55,7 +55,7 @@ class Context:
             return self._run(plan, fits)
         import scipy.linalg  # noqa: F401  # so that its threads are found
 
-        with blas_threads(1, but_lapack=True):
+        with blas_threads(1):
             return self._run(plan, fits)
 
     def _run(self, plan: Callable[[Self], Plan[T]], fits: Sequence[tuple[Spec, Design]]) -> T:

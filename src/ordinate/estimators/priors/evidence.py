@@ -6,6 +6,7 @@ eliminated first, in time linear in their number. Their variance comes last.
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
@@ -15,7 +16,7 @@ import numpy as np
 from ordinate.design.priors import Family, Prior
 from ordinate.estimators.priors.equations import Equations
 from ordinate.kernels.pair import STRIP, Floats, Ints, Pair
-from ordinate.scan.threads import lapack_threads
+from ordinate.scan.threads import blas_threads
 
 _START: dict[Family, float] = {
     "levels": 0.1,
@@ -33,6 +34,7 @@ _NEARLY_SETTLED = 1e-6  # for Newton's: beside a huge variance, rounding keeps t
 _NUDGE = 1e-3  # of a variance, for a derivative
 _PULL = 2.0  # a family's common variance counts as much as this many determined coordinates
 _WIDEST = 100.0  # on the log odds. Separated rows would otherwise choose no prior at all
+_MIDDLING = range(100, 2_000)
 _SINGLE_TRACE = 4e6  # below this, a matrix that exceeds the identity is safe to factor in single precision
 _UNINFORMED = 0.1  # in a quick round, a coordinate is left out if the data could determine less of it
 
@@ -300,7 +302,7 @@ def _inverse_root(upper: Floats) -> Floats:
 
     if not upper.size:
         return upper
-    with lapack_threads(len(upper)):
+    with _threads_for(upper):
         lower = cholesky(upper.T, lower=True, overwrite_a=True, check_finite=False)
         return np.asarray(get_lapack_funcs("trtri", [lower])(lower, lower=1, overwrite_c=1)[0], np.float64)
 
@@ -308,12 +310,17 @@ def _inverse_root(upper: Floats) -> Floats:
 def cholesky(matrix: Floats) -> Floats:
     from scipy.linalg import cholesky
 
-    with lapack_threads(len(matrix)):
+    with _threads_for(matrix):
         return np.asarray(cholesky(matrix.T, lower=True, check_finite=False)) if matrix.size else matrix
+
+
+def _threads_for(matrix: Floats) -> AbstractContextManager[None]:
+    """On a middling matrix, SciPy's threads lose more to NumPy's idle ones than they gain."""
+    return blas_threads(1) if len(matrix) in _MIDDLING else nullcontext()
 
 
 def inverse_factor(lower: Floats) -> Floats:
     from scipy.linalg.lapack import dtrtri
 
-    with lapack_threads(len(lower)):
+    with _threads_for(lower):
         return np.asarray(dtrtri(lower, lower=1)[0]) if lower.size else lower

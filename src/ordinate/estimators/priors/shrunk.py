@@ -15,7 +15,6 @@ from ordinate.design.priors import Prior
 from ordinate.estimators.priors.equations import Equations, Roots
 from ordinate.estimators.priors.evidence import cholesky, inverse_factor
 from ordinate.kernels.pair import Floats, Mask
-from ordinate.scan.threads import lapack_threads
 from ordinate.solvers.solution import TRACE_COLUMNS, Shrinkage, SmoothTest, Solution, Spread, Trace
 
 # Columns. A wider path is good to about five digits, in half the time; the fit keeps its own.
@@ -174,11 +173,9 @@ class Shrunk:
 
         lower, inverse, solved, _ = self._solved
         priors = np.hstack([np.empty((len(lower), 0)), *self._times_roots(inverse)], dtype=self.path_type)
-        precision = priors @ priors.T
-        with lapack_threads(len(lower)):
-            shares, directions = eigh(precision.T, driver="evd", overwrite_a=True, check_finite=False)
-            shares, directions = shares.astype(np.float64), directions.astype(np.float64, copy=False)
-            rotation = dtrmm(1.0, inverse, directions, lower=True, trans_a=True) if len(lower) else directions
+        shares, directions = eigh((priors @ priors.T).T, driver="evd", overwrite_a=True, check_finite=False)
+        shares, directions = shares.astype(np.float64), directions.astype(np.float64, copy=False)
+        rotation = dtrmm(1.0, inverse, directions, lower=True, trans_a=True) if len(lower) else directions
         coordinates = solved @ lower @ directions
         lifted = self.equations.lifted(rotation)
         return PriorSpectrum(self, np.clip(shares, 0, 1), rotation, lifted, coordinates)
