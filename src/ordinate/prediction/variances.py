@@ -47,9 +47,17 @@ def are_unmeasured(fit: Fit, applied: Applied) -> Mask:
     """The rows whose mean rests on a direction whose variance the residuals cannot show."""
     if fit.unmeasured is None:
         return np.zeros(applied.encoded.rows.count, bool)
-    triangle = fit.triangle("An interval")
+    triangle, count = fit.triangle("An interval"), applied.encoded.rows.count
+    if count > len(fit.unmeasured.directions) and (axes := sparse_axes(triangle, fit.linear)):
+        whole, directions = (
+            sparse_whitened(triangle, axes, applied),
+            axes.rotated(fit.unmeasured.directions.T),
+        )
+        step = max(256, MATRIX_CELLS // directions.shape[1])
+        parts = (whole[start : start + step] for start in range(0, count, step))
+        return np.concatenate([fit.unmeasured.hides(z @ directions, z.power(2).sum(axis=1)) for z in parts])
     own = applied.levels.variances() if len(applied.levels.places) == 1 else 0.0
-    own = np.broadcast_to(own, applied.encoded.rows.count)
+    own = np.broadcast_to(own, count)
     found = [fit.unmeasured.spoils(triangle.whitened(x), own[part]) for part, x in applied.matrices()]
     return np.concatenate([np.empty(0, bool), *found])
 
