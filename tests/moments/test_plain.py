@@ -159,3 +159,11 @@ def test_threads_change_no_bit():
     x, y = table(11, count=50_000, width=90)
     one, two = (od.fit_arrays(x, y, threads=threads) for threads in (1, 2))
     assert rounding(one) > 0 and one.estimates == two.estimates and one.std_errors == two.std_errors
+
+
+def test_a_weak_instrument_needs_pairs():
+    x, y = table(12)
+    data = pl.DataFrame(x, [f"x{j}" for j in range(WIDTH)]).with_columns(y=y, z=np.cos(np.arange(COUNT)))
+    others = " + ".join(data.columns[: WIDTH - 1])
+    assert rounding(od.fit(data, f"y ~ {others} + x11 + z")) > 0
+    assert rounding(od.fit(data, f"y ~ {others} | x11 ~ z")) == 0

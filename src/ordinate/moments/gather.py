@@ -29,6 +29,7 @@ def moments_of(
     most_columns: int = limits.MOMENT_COLUMNS,
     *,
     with_logs: bool = True,
+    in_pairs: bool = False,
 ) -> tuple[Moments, Floats, Floats]:
     """Return the moments, and the least and greatest value of each dense column."""
     codes, labels = (groups.codes, tuple(groups.labels)) if groups else (None, ("",))
@@ -41,7 +42,7 @@ def moments_of(
         log_weights += logs.sum() if codes is None else np.bincount(codes, logs, len(labels))
 
     # The sums of levels are later subtracted, which would leave the rounding of plain products behind.
-    plain = None if groups or groupings else checked_products(rows)
+    plain = None if in_pairs or groups or groupings else checked_products(rows)
     sums, low, high, rounding = plain or (*products_of(rows, codes, len(labels)), 0.0)
     squares = diagonals(sums).hi.max(axis=0)
     exponents = np.zeros(len(rows.keys), dtype=np.int64)

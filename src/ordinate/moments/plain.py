@@ -72,7 +72,9 @@ def aim(sample: Floats, weights: Floats | None, keys: tuple[Key, ...]) -> tuple[
     varies = spreads > 0
     tried = np.flatnonzero(varies)[-_SAMPLE_COLUMNS:]
     scaled = offsets[:, tried] / spreads[tried]
-    if not _bears(scaled.T @ scaled, np.full(len(tried), 2 * _LEAST_ERROR), [keys[j] for j in tried]):
+    if not _bears(
+        scaled.T @ scaled, np.full(len(tried), 2 * _LEAST_ERROR), [keys[j] for j in tried.tolist()]
+    ):
         return None
     grid = np.ldexp(1.0, np.frexp(spreads)[1] - 3)  # a shift of few bits leaves whole numbers exact
     shift = np.where(varies, np.rint((sample[0] + means) / grid) * grid, sample[0])
@@ -96,7 +98,7 @@ def rounding_of(
     # Each error is a row of the scaled matrix of errors, times a vector of signs: about that row's length.
     pulls = np.abs(probe[at]) * norms
     probed = pulls > 0
-    errors = np.abs(found.errors[at]) / norms / np.minimum(pulls, np.median(pulls[probed]))
+    errors = np.abs(found.errors[at]) / norms / np.minimum(pulls, np.sort(pulls[probed])[probed.sum() // 2])
     least = _LEAST_ERROR if explained is None else 4 * _LEAST_ERROR
     typical = np.maximum(np.sqrt(np.mean(errors[probed] ** 2)), least)
     errors = np.where(probed, np.maximum(errors, typical), np.maximum(_UNPROBED_ERROR, typical))
@@ -106,7 +108,7 @@ def rounding_of(
         matrix[0], matrix[:, 0], matrix[0, 0] = 0, 0, norms[0] ** 2
     matrix /= norms
     matrix /= norms[:, None]
-    if not _bears(matrix, errors, [keys[j] for j in at]):
+    if not _bears(matrix, errors, [keys[j] for j in at.tolist()]):
         return None
     return float((errors / np.append(1, centred)).max())
 

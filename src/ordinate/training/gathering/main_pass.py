@@ -193,7 +193,14 @@ class MainPass:
             extent = Extent.of_groups(design, batch, copies, groups)
             levels = _levels_by_group(design, batch, groups)
         with _naming_the_widest_term(design):
-            moments, low, high = moments_of(rows, groups, used.encoded.groupings, self._column_limit(batch))
+            # A second stage keeps only the little that the instruments explain, but all of the rounding.
+            moments, low, high = moments_of(
+                rows,
+                groups,
+                used.encoded.groupings,
+                self._column_limit(batch),
+                in_pairs=bool(design.formula.instruments),
+            )
         extent = extent or Extent.of(design, batch, copies, (low, high))
         if used.shares is None:
             moments = self._recounted(moments)
