@@ -2,7 +2,7 @@
 
 import json
 import tracemalloc
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from unittest import mock
 
 import numpy as np
@@ -115,6 +115,7 @@ def test_with_fewer_rows_than_columns_the_last_are_aliased():
         ("y ~ x + C(g) + z", {"se": "HAC"}),
         ("y ~ x + C(g)", {"se": "HC2", "frequency_weights": "half"}),
         ("y ~ x + C(g)", {"loss": od.Huber(), "weights": "w"}),
+        ("y ~ x + C(g) + z", {"loss": od.Huber(), "se": "HC1", "weights": "w"}),
         ("y ~ x + C(g)", {"loss": od.Quantile(0.7), "se": "HC1", "weights": "w"}),
         ("y ~ x + C(g)", {"penalty": od.Ridge([30.0, 1.0]), "bounds": {"x": (0, 0.5)}}),
         ("y ~ x + C(g)", {"frequency_weights": "half"}),
@@ -133,6 +134,24 @@ def test_options_agree_with_the_dense_path(formula, options):
         dense = od.fit(data, formula, **options)
     np.testing.assert_allclose(estimates(model), estimates(dense), rtol=1e-9, atol=1e-9)
     np.testing.assert_allclose(errors(model), errors(dense), rtol=1e-9)
+
+
+@pytest.mark.parametrize("path", [nullcontext, densely])
+def test_a_level_along_which_hubers_loss_is_flat_spoils_no_other_error(path):
+    data = table(2, count=2400).filter(half=1)
+    with path():
+        model = od.fit(data, "y ~ x + C(g) + z", loss=od.Huber(), se="HC0")
+    levels = data["g"].to_numpy()[:, None] == data["g"].unique().sort().to_numpy()[1:]
+    x, limit = (
+        np.column_stack([np.ones(len(data)), data["x"], levels, data["z"]]),
+        model._fit.likelihood.limit,
+    )
+    residuals = data["y"].to_numpy() - x @ estimates(model)
+    bread = (x.T * np.maximum(np.abs(residuals) <= limit, 1e-9)) @ x
+    expected = np.linalg.norm(np.linalg.solve(bread, x.T * residuals.clip(-limit, limit)), axis=1)
+    found = np.array(errors(model), float)
+    assert any("is flat" in note for note in model.notes) and (found[expected > 1e4] > 1e4).all()
+    assert np.nanmax(np.abs(found / expected - 1)[expected < 1e4]) < 1e-4
 
 
 def test_groups_and_merges_add_cells():

@@ -35,12 +35,11 @@ class TermSizes:
         first = len(keys) - len(layout.keys)
 
         def spread_of(own: Ints) -> float:
-            at, products = own + first, problem.products[0]
-            ratios = products[:1, at].reshape(1, -1) / products[0, 0]
-            centred = (products[at[:, None], at] - products[at, :1] * ratios).hi
-            held = np.ldexp(theta.hi[own], problem.exponents[at])
-            size = np.abs(held).max(initial=0.0) or 1.0
-            return float(size * np.sqrt(max((held / size) @ centred @ (held / size), 0) / problem.weight))
+            held = np.append(0, np.ldexp(theta.hi[own], problem.exponents[own + first]))
+            size = np.abs(held).max() or 1.0
+            pulls = problem.times(np.append(0, own + first), Pair.of(held / size))
+            squares = (pulls * (held / size)).sum() - pulls[0] * (pulls[0] / problem.sums[0, 0])
+            return float(size * np.sqrt(max(float(squares.hi), 0) / problem.weight))
 
         importance, fixed = np.zeros(len(layout.design.formula.terms)), None
         for index in np.unique(layout.terms[layout.terms >= 0]):

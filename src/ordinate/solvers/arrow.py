@@ -156,6 +156,12 @@ class Arrow:
         rest = vectors.T @ (rest - slopes.T @ levels)
         return np.asarray(levels.T @ self._block_solved(levels) + (rest.T / values) @ rest)
 
+    def exceeds(self, floor: float) -> bool:
+        """Whether every eigenvalue of a sum of rows' products does."""
+        corner = self.corner - floor * np.eye(len(self.corner))
+        less = replace(self, diagonal=self.diagonal - floor, corner=corner)
+        return bool((less.diagonal > 0).all() and (np.linalg.eigvalsh(less._eliminated()[1]) > 0).all())
+
     def between_inverses(self, bread: Arrow) -> Arrow:
         """bread⁻¹·self·bread⁻¹, where both are sums of rows' products and so have no shear."""
         slopes, complement = bread._eliminated()

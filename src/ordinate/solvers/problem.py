@@ -140,15 +140,18 @@ class Problem:
             sums=self.sums[:, np.concatenate([[0], at + 1])],
         )
 
+    def times(self, columns: Ints, direction: Pair) -> Pair:
+        """These columns' products with each other, as they are held, times a vector."""
+        if isinstance(self.held, FilledCells):
+            return matmul(self.held.taken(columns).compressed(), direction)
+        return matmul(self.held[0, columns[:, None], columns], direction)
+
     def misfit(self, estimates: Pair) -> tuple[float, Floats]:
         """Return √Σw·r² and X'Wr, for the residuals r of the first response."""
         size = self.size + 1
         direction = Pair.joined([-estimates, Pair.of([1.0])])
         direction = direction.scaled(self.exponents[:size] - self.exponents[self.size])
-        if isinstance(self.held, FilledCells):
-            pulls = matmul(self.held.taken(np.arange(size)).compressed(), direction)
-        else:
-            pulls = matmul(self.held[0, :size, :size], direction)
+        pulls = self.times(np.arange(size), direction)
         squares = max(float((pulls * direction).sum().hi), 0.0)
         gradient = np.ldexp(pulls.hi[:-1], self.exponents[: self.size] + self.exponents[self.size])
         return float(np.ldexp(np.sqrt(squares), self.exponents[self.size])), gradient
