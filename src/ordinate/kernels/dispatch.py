@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from ordinate.errors import OptionError
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair
 from ordinate.kernels.rows import INTERCEPT, Rows, Sparse
+from ordinate.pool import shared
 
 _SANDWICH_COLUMNS = 4  # as in native/kernels.hpp
 PRECISION = 2.0**-98
@@ -132,15 +134,17 @@ def _add_rough_products(rows: Rows, sparse: Sparse, sums: Pair) -> None:
     start, weights = rows.n_dense, np.ones(rows.count) if rows.weights is None else rows.weights
     side = scatter(replace(rows, keys=rows.keys[:start], sparse=None), sparse)
     sums[start:, :start], sums[:start, start:] = side, side.transposed()
-    blocks: list[tuple[slice, Any]] = []
-    for block in sparse.blocks():
-        own, left = slice(start, start + block.width), (block.starts, block.indices, block.entry_values())
-        blocks.append((own, left))
-        for at, right in blocks:
-            part = np.zeros((block.width, at.stop - at.start))
-            active().meet(left, right, weights, part)
+    blocks = [replace(block, values=block.entry_values()) for block in sparse.blocks()]
+    spans = [slice(*each) for each in pairwise(np.cumsum([start, *(block.width for block in blocks)]))]
+
+    def with_earlier(last: int) -> None:
+        left, own = blocks[last], spans[last]
+        for right, at in zip(blocks[: last + 1], spans):
+            part = np.zeros((left.width, right.width))
+            active().meet(compressed(left), compressed(right), weights, part)
             sums.hi[own, at], sums.hi[at, own] = part, part.T
-        start = own.stop
+
+    list(shared(with_earlier, reversed(range(len(blocks)))))
 
 
 def scatter(rows: Rows, left: Sparse) -> Pair:
