@@ -1,7 +1,4 @@
-"""The native kernels again in NumPy, call for call: for installs without a compiler, and as a check.
-
-With the native ones a fit is 6 to 10 times as fast at 100 columns, and about 40 times at 10.
-"""
+"""The native kernels again in NumPy, call for call: for installs without a compiler, and as a check."""
 
 from typing import Any
 
