@@ -230,7 +230,7 @@ class ArrayTable:
         self.batch_rows = max(1 << 12, (1 << 22) // (self.width + 2))
         if self.width > _WIDE and count > self.batch_rows and not is_sparse(x):
             # Adding such moments is slow, so the batches are few, and even in number to share out well.
-            self.batch_rows = math.ceil(count / (2 * math.ceil(count / (16 * self.width))))
+            self.batch_rows = math.ceil(count / (2 * math.ceil(count / (32 * self.width))))
         self.share_read = 0.0
 
     def retrying(self, work: Callable[[], T]) -> T:
