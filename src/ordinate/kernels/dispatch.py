@@ -2,8 +2,9 @@
 
 import os
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ordinate.kernels.rows import INTERCEPT, Rows, Sparse
 from ordinate.pool import shared
 
 _SANDWICH_COLUMNS = 4  # as in native/kernels.hpp
+_WORTH_A_THREAD = 10**8  # dense products
 PRECISION = 2.0**-98
 """The error of a cross-product of columns a and b, as a share of ‖a‖·‖b‖."""
 
@@ -71,9 +73,10 @@ def cross_products(rows: Rows, groups: Ints | None = None, n_groups: int = 1) ->
         narrow = groups.astype(np.min_scalar_type(n_groups))  # short keys get a radix sort
         order = None if (narrow[1:] >= narrow[:-1]).all() else np.argsort(narrow, kind="stable")
         bounds = np.concatenate([[0], np.cumsum(np.bincount(groups, minlength=n_groups))])
-    active().gram(rows.count, list(rows.dense), rows.weights, order, bounds, sums.hi, sums.lo, low, high)
-    if rows.sparse:
-        add_sparse_products(rows, rows.sparse, groups, sums)
+    given = rows.count, list(rows.dense), rows.weights, order, bounds
+    parts = [partial(active().gram, *given, sums.hi, sums.lo, low, high)]
+    parts += [partial(add_sparse_products, rows, rows.sparse, groups, sums)] if rows.sparse else []
+    list(shared(call, parts) if rows.count * n_dense**2 > _WORTH_A_THREAD else map(call, parts))
     return sums, low, high
 
 

@@ -31,7 +31,6 @@ def test_singles_keep_five_digits_of_the_leave_one_out_error(monkeypatch, formul
     monkeypatch.setattr(estimator, "_LEFT_OUT_WORK", work)
     doubles = fitted(formula, scale)
     monkeypatch.setattr(shrunk, "_FINE_PATH", 0)
-    monkeypatch.setattr(estimator, "_ROUGH_FROM", 0)
     singles = fitted(formula, scale)
     assert 0 < abs(singles.loo_rmse / doubles.loo_rmse - 1) < 1e-5
     assert singles.residual_norm == pytest.approx(doubles.residual_norm, rel=1e-5)

@@ -31,7 +31,6 @@ from ordinate.solvers.ties import Ties
 from ordinate.text import number
 
 _ROUNDS = 6
-_ROUGH_FROM = 1_500  # coordinates, past which those rounds may be in singles. θ is always solved in doubles
 # On all the priors at once. None is below one: the priors have seen the rows that are left out, which
 # flatters a looser fit.
 _FACTORS = 10.0 ** np.linspace(4, 0, 41)
@@ -125,8 +124,7 @@ class PriorForEachTerm(Estimator):
             priors = with_tied_lines(priors, equations, task.layout)
         evidence = Evidence.of(equations, priors, *noise)
         if not self.smooths_only:
-            quick = replace(evidence, is_rough=len(evidence.products) > _ROUGH_FROM)
-            return evidence, ChosenPriors(priors, quick.pulled(evidence.start(), _ROUNDS), True)
+            return evidence, ChosenPriors(priors, evidence.pulled(evidence.start(), _ROUNDS), True)
         variances, converged = evidence.settled()
         return evidence, ChosenPriors(priors, variances, converged)
 

@@ -259,5 +259,5 @@ class PriorSpectrum:
         if np.vdot(lifted, lifted) > _MOST_CANCELLED * len(lifted):
             return None
         strips = np.array_split(lifted.astype(np.float32), _STRIPS, axis=1)
-        strips = [strip[: len(strip) - strip.any(axis=1)[::-1].argmax()] for strip in strips]
+        strips = [strip[: len(strip) - strip[::-1].any(axis=1).argmax()] for strip in strips]
         return means, units, strips, root * means @ self.lifted
