@@ -8,6 +8,7 @@ import ordinate as od
 from ordinate.kernels import dispatch
 from ordinate.kernels.rows import INTERCEPT, Rows
 from ordinate.moments import plain
+from ordinate.solvers import refined
 
 COUNT, WIDTH = 6_000, 12
 
@@ -167,3 +168,23 @@ def test_a_weak_instrument_needs_pairs():
     others = " + ".join(data.columns[: WIDTH - 1])
     assert rounding(od.fit(data, f"y ~ {others} + x11 + z")) > 0
     assert rounding(od.fit(data, f"y ~ {others} | x11 ~ z")) == 0
+
+
+@pytest.mark.parametrize("noise", [0.05, 1.0, 30.0])
+@pytest.mark.parametrize("options", [{}, {"se": "HC3"}, {"penalty": od.Ridge(2.0)}, {"weights": True}])
+def test_a_factor_in_doubles_keeps_the_digits(noise, options, monkeypatch):
+    monkeypatch.setattr(refined, "_LEAST_COLUMNS", 0)
+    rounds, refine = [], refined._refined
+    monkeypatch.setattr(refined, "_refined", lambda *given: rounds.append(1) or refine(*given))
+    x, y = table(3, noise)
+    options = {"weights": np.linspace(0.5, 2, COUNT)} if "weights" in options else options
+    compared(lambda: od.fit_arrays(x, y, **options), x)
+    assert rounds
+
+
+def test_a_factor_in_doubles_is_not_used_far_from_zero(monkeypatch):
+    monkeypatch.setattr(refined, "_LEAST_COLUMNS", 0)
+    monkeypatch.delattr(refined, "_refined")
+    x, y = table()
+    x[:, 1] += 1e7
+    assert rounding(compared(lambda: od.fit_arrays(x, y), x))

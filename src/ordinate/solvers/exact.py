@@ -14,6 +14,7 @@ from ordinate.moments.plain import OF_COLUMNS, OF_RESPONSES
 from ordinate.solvers.diagonal import BlockElimination, eliminate_by_block
 from ordinate.solvers.factor import CholeskyFactor, DenseFactor
 from ordinate.solvers.problem import Problem
+from ordinate.solvers.refined import eliminate_in_doubles
 from ordinate.solvers.solution import Solution, Triangle
 
 ALIASED = 1e-13  # rounding of the input explains a residual below this share of the columns that form it
@@ -32,7 +33,10 @@ class Factored:
         ranks = np.minimum(problem.counts - problem.absorbed, problem.size).astype(np.int64)
         if by_block := eliminate_by_block(problem, ranks, ALIASED):
             return _FactoredByBlock(problem, by_block)
-        return Factored(problem, eliminate(problem.products, problem.norms, problem.size, ranks, ALIASED))
+        steps = eliminate_in_doubles(problem)
+        return Factored(
+            problem, steps or eliminate(problem.products, problem.norms, problem.size, ranks, ALIASED)
+        )
 
     def _slopes(self, row: int) -> Pair:
         return self.steps.slopes[:, row]
