@@ -9,7 +9,7 @@ import polars as pl
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.functions.kinds import rounded
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.linear import Applied
 from ordinate.formula.terms import term_label

@@ -18,14 +18,14 @@ from ordinate.answers.contrasts import Contrasts, level_weights, weights_in
 from ordinate.answers.nests import Nests, Row, nests
 from ordinate.answers.question import Question, model_levels, require_predictor
 from ordinate.answers.response_scale import of_means, through_link
-from ordinate.design.counterfactuals import batch_of, cell_of
-from ordinate.design.date_parts import advice_on_parts, with_parts
 from ordinate.design.design import Design
 from ordinate.design.encoding import encode
 from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.kinds import rounded
 from ordinate.design.layout import Layout, levels_in, ordered
-from ordinate.design.sample import Sample
+from ordinate.design.questions.counterfactuals import batch_of, cell_of
+from ordinate.design.questions.date_parts import advice_on_parts, with_parts
+from ordinate.design.rows.sample import Sample
 from ordinate.errors import DataError, LimitError, OptionError
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels.categories import PooledCategory

@@ -14,10 +14,10 @@ import numpy as np
 import polars as pl
 
 from ordinate.answers.question import model_levels
-from ordinate.design.date_parts import with_parts
 from ordinate.design.design import Design
 from ordinate.design.expressions import Evaluator
-from ordinate.design.sample import Sample
+from ordinate.design.questions.date_parts import with_parts
+from ordinate.design.rows.sample import Sample
 from ordinate.errors import LimitError, OptionError, warn
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.separated import without_separated

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from ordinate.design.counterfactuals import cell_of, cut_of
 from ordinate.design.crossing import parts_of
 from ordinate.design.design import Design
 from ordinate.design.functions.calendar import DatePart, part_of
+from ordinate.design.questions.counterfactuals import cell_of, cut_of
 from ordinate.errors import OptionError, warn
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.separated import outcome

@@ -19,16 +19,16 @@ from ordinate.answers.contrasts import Contrasts, level_weights
 from ordinate.answers.level_slopes import differentiated, in_own_levels, on_effects, taking_part
 from ordinate.answers.question import Question, crossed, model_levels, reference_of
 from ordinate.answers.response_scale import Gradients
-from ordinate.design.counterfactuals import cell_of, with_cells
-from ordinate.design.date_parts import advice_on_parts, with_parts
-from ordinate.design.derivatives import Differentiator, has_step
 from ordinate.design.design import Design
 from ordinate.design.encoding import Encoded, encode
 from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.elementwise import Elementwise
 from ordinate.design.functions.kinds import rounded
 from ordinate.design.layout import Layout, ordered
-from ordinate.design.sample import Sample
+from ordinate.design.questions.counterfactuals import cell_of, with_cells
+from ordinate.design.questions.date_parts import advice_on_parts, with_parts
+from ordinate.design.questions.derivatives import Differentiator, has_step
+from ordinate.design.rows.sample import Sample
 from ordinate.errors import DataError, LimitError, OptionError, warn
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels.base import RowLevels

@@ -29,7 +29,7 @@ from ordinate.checks.inflation import inflation_between_columns
 from ordinate.checks.residual_pass import ResidualSums, probes_of
 from ordinate.checks.serial import serial_check
 from ordinate.checks.varying_slopes import varying_slopes
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.statistics import f_p_value

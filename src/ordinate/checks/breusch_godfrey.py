@@ -18,7 +18,7 @@ from ordinate.covariance.neighbours import Neighbours
 from ordinate.covariance.row_meat import by_level
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.expressions import Evaluator
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.formula.nodes import Name
 from ordinate.kernels.pair import Floats

@@ -9,8 +9,8 @@ import polars as pl
 
 from ordinate.design.bases.bumps import Joint
 from ordinate.design.bases.smooth import Side
-from ordinate.design.date_parts import split
 from ordinate.design.design import Design
+from ordinate.design.questions.date_parts import split
 from ordinate.fitted.fit import Fit
 from ordinate.formula.functions import Pooled
 from ordinate.formula.terms import has, term_columns, term_label

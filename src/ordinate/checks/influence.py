@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels.base import TOO_MANY_LEVELS
 from ordinate.fitted.leverage import leverages

@@ -8,7 +8,7 @@ from ordinate.checks.family_advice import is_skewed_amount, suitable_family
 from ordinate.checks.residual_pass import ResidualSums
 from ordinate.checks.varying_slopes import VaryingSlope
 from ordinate.design.bases.smooth import Smooth
-from ordinate.design.date_parts import split
+from ordinate.design.questions.date_parts import split
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.family import family_of
 from ordinate.formula.nodes import Name, columns_in, written

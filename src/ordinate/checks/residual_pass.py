@@ -16,7 +16,7 @@ from ordinate.covariance.neighbours import Neighbours
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.expressions import Evaluator
 from ordinate.design.quantiles import Quantiles
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.leverage import whitened_rows
 from ordinate.fitted.likelihoods.family import Family

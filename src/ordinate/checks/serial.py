@@ -8,7 +8,7 @@ from ordinate.checks.check import CORRELATION, LAGGED_CORRELATION, NO_TEST, RARE
 from ordinate.checks.durbin_watson import durbin_watson, has_p_value
 from ordinate.checks.previous_rows import lagged_column, shared_shocks
 from ordinate.checks.residual_pass import ResidualSums, probes_of
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.scan.plans import Plan
 from ordinate.text import as_typed

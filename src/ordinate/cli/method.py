@@ -217,7 +217,7 @@ def _strength(name: str, texts: list[str] | None) -> Any:
 
 
 def all_of(filters: list[str] | None) -> str | None:
-    from ordinate.design.row_filter import RowFilter
+    from ordinate.design.rows.row_filter import RowFilter
 
     if not filters or len(filters) == 1:
         return filters[0] if filters else None

@@ -13,7 +13,7 @@ from ordinate.covariance.pooled_meat import with_priors, with_shrinkage
 from ordinate.covariance.row_meat import row_by_row
 from ordinate.covariance.scores import PURPOSE, Scores
 from ordinate.covariance.wald import overall_mean_square
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.robust import Robust, Sandwich, Unmeasured
 from ordinate.kernels.pair import Floats

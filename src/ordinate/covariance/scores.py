@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels.base import Levels
 from ordinate.fitted.levels.categories import PooledCategory

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ordinate.design.row_filter import RowFilter
-from ordinate.design.sample import Sample
+from ordinate.design.rows.row_filter import RowFilter
+from ordinate.design.rows.sample import Sample
 from ordinate.errors import DataError, OptionError, OrdinateError
 from ordinate.evaluation.backtest_result import LAST_SEASON, LAST_VALUE, Backtest
 from ordinate.evaluation.holdout import check_folds

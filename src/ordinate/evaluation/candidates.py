@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.errors import DataError
 from ordinate.estimators.base import Unfittable
 from ordinate.model.model import Model

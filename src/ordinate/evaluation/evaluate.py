@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from ordinate.arguments import checked
 from ordinate.design.design import Design
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.errors import OptionError
 from ordinate.evaluation.backtest import backtest
 from ordinate.evaluation.candidates import Candidate

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from ordinate import limits
-from ordinate.design.sample import Partition, Sample
+from ordinate.design.rows.sample import Partition, Sample
 from ordinate.errors import DataError, OptionError
 from ordinate.evaluation.candidates import (
     Candidate,

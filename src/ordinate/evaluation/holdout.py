@@ -10,7 +10,7 @@ import numpy as np
 
 from ordinate import limits
 from ordinate.design.quantiles import Quantiles
-from ordinate.design.sample import Partition, Sample
+from ordinate.design.rows.sample import Partition, Sample
 from ordinate.errors import DataError, LimitError, OptionError
 from ordinate.scan.partitions import ByLevel, ByValue, Shuffled, level_counts, whole_groups
 from ordinate.scan.plans import Plan

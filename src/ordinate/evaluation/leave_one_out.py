@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ordinate.design.inverse import inverse_of
-from ordinate.design.sample import Sample
+from ordinate.design.questions.inverse import inverse_of
+from ordinate.design.rows.sample import Sample
 from ordinate.fitted.distributions.pieces import Pieces
 from ordinate.fitted.distributions.student import StudentT
 from ordinate.fitted.fit import Fit

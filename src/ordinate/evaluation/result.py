@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.model.frames import strict_object
 from ordinate.model.score import Score, score_tables, worst_table
 from ordinate.model.text.blocks import Block, Bullets, Heading, Medium, Paragraph, frame_table

@@ -6,28 +6,28 @@ from functools import cached_property
 
 import numpy as np
 
-from ordinate.design.date_parts import covered
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout, LevelsByColumn, levels_in
+from ordinate.design.questions.date_parts import covered
 from ordinate.errors import OptionError
 from ordinate.fitted.cluster_df import ClusterDf
-from ordinate.fitted.conformal import Calibration
-from ordinate.fitted.gaps import gap_deviations, terms_of_gaps
 from ordinate.fitted.levels.base import Levels
 from ordinate.fitted.levels.categories import PooledCategory, pooled_in
 from ordinate.fitted.levels.doubt import LevelDoubt
 from ordinate.fitted.levels.satterthwaite import Satterthwaite
 from ordinate.fitted.likelihoods.base import Likelihood
-from ordinate.fitted.limits import Limits
 from ordinate.fitted.linear import LinearPredictor
 from ordinate.fitted.links import Link
 from ordinate.fitted.memory import Memory
-from ordinate.fitted.noise import Noise
-from ordinate.fitted.odd_rows import OddRows
 from ordinate.fitted.offers import Offers
+from ordinate.fitted.predictive.conformal import Calibration
+from ordinate.fitted.predictive.gaps import gap_deviations, terms_of_gaps
+from ordinate.fitted.predictive.limits import Limits
+from ordinate.fitted.predictive.noise import Noise
+from ordinate.fitted.predictive.odd_rows import OddRows
+from ordinate.fitted.predictive.wander import Wander
 from ordinate.fitted.robust import Robust, Unmeasured, why_no_errors
 from ordinate.fitted.term_sizes import TermSizes
-from ordinate.fitted.wander import Wander
 from ordinate.kernels.pair import Floats, Mask
 from ordinate.moments.moments import Moments
 from ordinate.solvers.arrow import Arrow

@@ -11,7 +11,7 @@ import numpy as np
 
 from ordinate.design.encoding import AnyBatch, Encoded
 from ordinate.design.layout import Layout
-from ordinate.design.sample import Sample, SampleRows
+from ordinate.design.rows.sample import Sample, SampleRows
 from ordinate.errors import DataError
 from ordinate.fitted.levels.base import Levels, RowLevels
 from ordinate.kernels.dispatch import combine

@@ -11,7 +11,7 @@ import numpy as np
 
 from ordinate.design.encoding import encode
 from ordinate.design.expressions import Evaluator
-from ordinate.design.sample import SampleRows
+from ordinate.design.rows.sample import SampleRows
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.linear import Applied
 from ordinate.fitted.links import LogitLink

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ordinate.design.date_parts import split
 from ordinate.design.functions.calendar import part_of
+from ordinate.design.questions.date_parts import split
 from ordinate.fitted.fit import Fit
 
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ordinate.design.encoding import Encoded
-from ordinate.design.sample import SampleRows
+from ordinate.design.rows.sample import SampleRows
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import response_key
 from ordinate.moments.gather import moments_of

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from ordinate.design.row_filter import RowFilter
+from ordinate.design.rows.row_filter import RowFilter
 from ordinate.errors import DataError
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.scan.backends import scanned

@@ -9,7 +9,7 @@ from ordinate.answers.means import Means
 from ordinate.answers.slopes import ELASTICITIES
 from ordinate.design.design import Design
 from ordinate.design.functions.calendar import local_label
-from ordinate.design.inverse import inverse_of
+from ordinate.design.questions.inverse import inverse_of
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.links import LogLink, link_of
 from ordinate.model.model import Model

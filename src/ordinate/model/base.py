@@ -11,7 +11,7 @@ from ordinate.answers import explanation
 from ordinate.answers.comparisons.comparison import Comparison
 from ordinate.answers.hypotheses import restrictions
 from ordinate.arguments import checked
-from ordinate.design.row_filter import RowFilter
+from ordinate.design.rows.row_filter import RowFilter
 from ordinate.errors import OptionError
 from ordinate.files import PathLike
 from ordinate.fitted.fit import Fit

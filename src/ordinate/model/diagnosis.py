@@ -12,7 +12,7 @@ from ordinate.checks.assumptions import run_checks
 from ordinate.checks.check import NO_TEST, TOO_FEW, Check
 from ordinate.checks.influence import mismatch
 from ordinate.checks.residual_pass import ResidualSums, residual_sums
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.errors import DataError, warn
 from ordinate.fitted.fit import Fit
 from ordinate.model.frames import strict_object

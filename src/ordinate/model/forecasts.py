@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from ordinate.arguments import checked
-from ordinate.design.row_filter import RowFilter
+from ordinate.design.rows.row_filter import RowFilter
 from ordinate.errors import DataError, LimitError, warn
 from ordinate.files import PathLike, format_for, refuse_overwrite
 from ordinate.forecasting.forecaster import Forecaster

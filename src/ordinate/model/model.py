@@ -13,7 +13,7 @@ from ordinate.answers.hypotheses import anova, restrictions
 from ordinate.answers.hypotheses.mixed_anova import mixed_anova
 from ordinate.arguments import checked
 from ordinate.checks import inflation
-from ordinate.design.row_filter import RowFilter
+from ordinate.design.rows.row_filter import RowFilter
 from ordinate.errors import OptionError
 from ordinate.files import PathLike
 from ordinate.fitted.fit import Fit

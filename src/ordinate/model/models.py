@@ -8,7 +8,7 @@ from typing import Any, Self
 import polars as pl
 
 from ordinate.design.crossing import crossed_label
-from ordinate.design.row_filter import RowFilter
+from ordinate.design.rows.row_filter import RowFilter
 from ordinate.errors import OptionError
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.family import Family as GeneralisedLinear

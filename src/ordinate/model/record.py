@@ -2,8 +2,8 @@
 
 from dataclasses import asdict, dataclass, field
 
-from ordinate.design.row_filter import RowFilter
-from ordinate.design.sample import Sample
+from ordinate.design.rows.row_filter import RowFilter
+from ordinate.design.rows.sample import Sample
 from ordinate.fitted.autoregression.accuracy import Accuracy
 from ordinate.options import Bounds, Directions, Penalty
 from ordinate.prediction.drivers.measurement import Drivers

@@ -11,7 +11,7 @@ from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.calendar import DatePart
-from ordinate.design.label_columns import evaluator_for
+from ordinate.design.rows.label_columns import evaluator_for
 from ordinate.errors import LimitError, OptionError
 from ordinate.formula.groupings import grouping_named
 from ordinate.formula.nodes import columns_in

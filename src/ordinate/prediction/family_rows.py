@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordinate.fitted.conformal import half_widths
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.family import Family, bounded, family_of
 from ordinate.fitted.likelihoods.scatter import Means, Scatter
 from ordinate.fitted.linear import Applied
+from ordinate.fitted.predictive.conformal import half_widths
 from ordinate.fitted.statistics import t_quantile
 from ordinate.kernels.pair import Floats
 from ordinate.prediction.intervals import NewRows

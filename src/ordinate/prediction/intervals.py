@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ordinate.errors import OptionError
-from ordinate.fitted.conformal import half_widths
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.distributions.student import StudentT
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.levels.base import TOO_MANY_LEVELS
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.linear import Applied
+from ordinate.fitted.predictive.conformal import half_widths
 from ordinate.fitted.statistics import t_quantile
 from ordinate.kernels.pair import Floats
 from ordinate.prediction.new_levels import with_doubt_in_spreads

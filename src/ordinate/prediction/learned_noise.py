@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordinate.fitted.conformal import half_widths
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.leverage import unit_variances
-from ordinate.fitted.noise import Learned
-from ordinate.fitted.shape import RowMeans
+from ordinate.fitted.predictive.conformal import half_widths
+from ordinate.fitted.predictive.noise import Learned
+from ordinate.fitted.predictive.shape import RowMeans
 from ordinate.kernels.pair import Floats
 from ordinate.prediction.intervals import NewRows
 

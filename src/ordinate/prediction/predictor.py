@@ -13,9 +13,9 @@ from ordinate.answers.explanation import contributions, contributors, within_lim
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.encoding import AnyBatch, Encoded, encode
 from ordinate.design.functions.kinds import Inverse
-from ordinate.design.inverse import inverse_of
 from ordinate.design.layout import Layout
-from ordinate.design.sample import array_gaps, weights_of
+from ordinate.design.questions.inverse import inverse_of
+from ordinate.design.rows.sample import array_gaps, weights_of
 from ordinate.errors import DataError
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.distributions.pieces import Pieces

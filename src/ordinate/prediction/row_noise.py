@@ -8,7 +8,7 @@ from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch, encode
 from ordinate.errors import DataError
 from ordinate.fitted.linear import Applied
-from ordinate.fitted.noise import PREDICTION, Noise, with_predictions
+from ordinate.fitted.predictive.noise import PREDICTION, Noise, with_predictions
 from ordinate.kernels.pair import Ints
 from ordinate.prediction.intervals import NewRows
 from ordinate.prediction.learned_noise import LearnedRows

@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ordinate.design.date_parts import covered, only_in_parts
 from ordinate.design.layout import Layout
+from ordinate.design.questions.date_parts import covered, only_in_parts
 from ordinate.fitted.distributions.student import StudentT
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.odd_rows import flags_odd_rows
+from ordinate.fitted.predictive.odd_rows import flags_odd_rows
 from ordinate.kernels.dispatch import combine
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import Rows, Sparse

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.design.duplicates import Duplicates
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Partition, Sample
+from ordinate.design.rows.duplicates import Duplicates
+from ordinate.design.rows.sample import Partition, Sample
 from ordinate.kernels.hashes import split_mix
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.scan.lottery import Stream, row_uniforms

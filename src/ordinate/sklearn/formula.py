@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from ordinate.design.inverse import inverse_of
+from ordinate.design.questions.inverse import inverse_of
 from ordinate.errors import DataError, FormulaError, OptionError
 from ordinate.formula.nodes import columns_in
 from ordinate.formula.parser import parse_formula

@@ -10,10 +10,10 @@ from ordinate.design.design import Design, first_needs
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.calendar import DatePart
 from ordinate.design.functions.kinds import learns
-from ordinate.design.label_columns import LabelColumns, kind_of
-from ordinate.design.row_filter import RowFilter
-from ordinate.design.sample import Sample
-from ordinate.design.time_order import TimeOrder, needs_behind
+from ordinate.design.rows.label_columns import LabelColumns, kind_of
+from ordinate.design.rows.row_filter import RowFilter
+from ordinate.design.rows.sample import Sample
+from ordinate.design.rows.time_order import TimeOrder, needs_behind
 from ordinate.errors import DataError, FormulaError, OptionError, OrdinateError
 from ordinate.formula.expansion import expand, named_columns
 from ordinate.formula.groupings import grouping_named, possible_columns

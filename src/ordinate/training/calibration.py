@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from ordinate.errors import DataError
-from ordinate.fitted import conformal
-from ordinate.fitted.conformal import Calibration
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.family import Family, bounded
+from ordinate.fitted.predictive import conformal
+from ordinate.fitted.predictive.conformal import Calibration
 from ordinate.scan.plans import Plan
 from ordinate.training.context import Context
 from ordinate.training.held_out import Draw, HeldOutRows, Refit, held_out_rows

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
 from ordinate.design.design import Design
-from ordinate.design.sample import Sample
-from ordinate.fitted.wander import Wander
+from ordinate.design.rows.sample import Sample
+from ordinate.fitted.predictive.wander import Wander
 from ordinate.kernels.pair import Floats
 from ordinate.model.record import HeldOut
 from ordinate.moments.moments import TooWide

@@ -8,7 +8,7 @@ import polars as pl
 
 from ordinate import limits
 from ordinate.design.layout import Layout, levels_in, ordered
-from ordinate.design.sample import Dropped
+from ordinate.design.rows.sample import Dropped
 from ordinate.design.text_checks import check_levels
 from ordinate.errors import DataError, LimitError
 from ordinate.estimators.base import Unfittable

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample, SampleRows
+from ordinate.design.rows.sample import Sample, SampleRows
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.leverage import leverages_with_copies
 from ordinate.fitted.linear import Residuals

@@ -18,7 +18,7 @@ from ordinate.estimators.base import Estimate, Task
 from ordinate.estimators.reweighted.separation import Separation
 from ordinate.fitted.fit import Fit, TrainingRows
 from ordinate.fitted.memory import counted_for_spreads, with_noise_of
-from ordinate.fitted.odd_rows import OddRows, flags_odd_rows
+from ordinate.fitted.predictive.odd_rows import OddRows, flags_odd_rows
 from ordinate.fitted.term_sizes import TermSizes
 from ordinate.model.frames import trace_table
 from ordinate.model.model import Model

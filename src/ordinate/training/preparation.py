@@ -13,7 +13,7 @@ from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.functions.kinds import Learner
 from ordinate.design.learned_state import Profile, ready_calls, summarise, with_fills
 from ordinate.design.quantiles import Quantiles
-from ordinate.design.sample import Sample, SampleRows
+from ordinate.design.rows.sample import Sample, SampleRows
 from ordinate.errors import DataError
 from ordinate.estimators.base import Estimator
 from ordinate.estimators.priors.estimator import PriorForEachTerm

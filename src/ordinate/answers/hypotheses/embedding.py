@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ordinate.design.counterfactuals import batch_of, cell_of
 from ordinate.design.encoding import encode
+from ordinate.design.questions.counterfactuals import batch_of, cell_of
 from ordinate.errors import OptionError
 from ordinate.fitted.fit import Fit
 from ordinate.kernels.pair import Floats

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from ordinate.answers.hypotheses.nesting import check_same_rows, robust_f, shows_nesting
-from ordinate.design.date_parts import split
 from ordinate.design.design import Design
+from ordinate.design.questions.date_parts import split
 from ordinate.errors import OptionError, warn
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.goodness import statistics_of

@@ -9,9 +9,9 @@ import polars as pl
 from ordinate.answers.hypotheses.embedding import embedding
 from ordinate.covariance.wald import wald_test
 from ordinate.design.bases.polynomial import Polynomial
-from ordinate.design.date_parts import split
 from ordinate.design.design import Design
 from ordinate.design.functions.kinds import Basis
+from ordinate.design.questions.date_parts import split
 from ordinate.errors import OptionError, warn
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.family import Family, family_of

@@ -10,12 +10,12 @@ import polars as pl
 
 from ordinate.answers.question import absorbed_levels
 from ordinate.design.bases.smooth import Side
-from ordinate.design.date_parts import only_in_parts, with_parts
 from ordinate.design.design import MISSING_LEVEL
 from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.calendar import local_label
 from ordinate.design.layout import ordered
-from ordinate.design.sample import Sample, weights_of
+from ordinate.design.questions.date_parts import only_in_parts, with_parts
+from ordinate.design.rows.sample import Sample, weights_of
 from ordinate.display.plots.rows import Plotted, floats
 from ordinate.errors import OptionError
 from ordinate.fitted.fit import Fit

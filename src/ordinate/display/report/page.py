@@ -11,7 +11,7 @@ from typing import Any
 
 from ordinate import __version__
 from ordinate.arguments import checked
-from ordinate.design.inverse import inverse_of
+from ordinate.design.questions.inverse import inverse_of
 from ordinate.display.plots.rows import diagnosis_of
 from ordinate.display.report import cautions, typical_error
 from ordinate.display.report.cautions import Caution

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from ordinate.design.date_parts import split
 from ordinate.design.design import Design
+from ordinate.design.questions.date_parts import split
 from ordinate.errors import OptionError
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.links import LogitLink, percentage

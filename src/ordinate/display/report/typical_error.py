@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.fitted.links import Link, LogitLink, LogLink, points
 from ordinate.forks import fork_safe
 from ordinate.formula.nodes import columns_in

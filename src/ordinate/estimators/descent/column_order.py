@@ -6,7 +6,7 @@ import numpy as np
 
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.layout import Layout
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.estimators.descent.shuffled_rows import Pile
 from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import INTERCEPT, Key, Sparse, union

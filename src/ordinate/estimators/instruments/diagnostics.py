@@ -16,7 +16,7 @@ from ordinate.covariance.meat import Meat
 from ordinate.covariance.sandwich import NO_RESIDUALS, meat_of, with_meat
 from ordinate.covariance.scores import Scores
 from ordinate.design.layout import Layout
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.estimators.instruments import anderson_rubin
 from ordinate.estimators.instruments.stages import Regression, Stages
 from ordinate.fitted.fit import Fit

@@ -11,11 +11,11 @@ import numpy as np
 
 from ordinate.covariance.sandwich import meat_of
 from ordinate.covariance.scores import Scores
-from ordinate.design.sample import Sample, SampleRows
+from ordinate.design.rows.sample import Sample, SampleRows
 from ordinate.estimators.noise.rows import Point
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood
-from ordinate.fitted.noise import Noise
+from ordinate.fitted.predictive.noise import Noise
 from ordinate.fitted.robust import Sandwich
 from ordinate.scan.plans import Plan, together
 

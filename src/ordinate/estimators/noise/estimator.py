@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.design.duplicates import Duplicates
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample
+from ordinate.design.rows.duplicates import Duplicates
+from ordinate.design.rows.sample import Sample
 from ordinate.estimators.base import Estimate, Estimator, Task
 from ordinate.estimators.noise.errors import with_noise_errors
 from ordinate.estimators.noise.outcome import Outcome

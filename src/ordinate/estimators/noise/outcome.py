@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.estimators.noise.rows import Point
 from ordinate.estimators.noise.steps import Sums
 from ordinate.fitted.leverage import unit_variances
 from ordinate.fitted.linear import Applied
-from ordinate.fitted.noise import JointFit, Noise
+from ordinate.fitted.predictive.noise import JointFit, Noise
 from ordinate.kernels.pair import Floats
 from ordinate.solvers.solution import Solution, Triangle
 from ordinate.text import as_typed, listed, number

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ordinate.design.sample import SampleRows
+from ordinate.design.rows.sample import SampleRows
 from ordinate.fitted.leverage import unit_variances
 from ordinate.fitted.linear import Applied, LinearPredictor, Residuals
-from ordinate.fitted.noise import Noise
+from ordinate.fitted.predictive.noise import Noise
 from ordinate.fitted.working_rows import WorkingRows
 from ordinate.kernels.pair import Floats
 from ordinate.solvers.solution import Triangle

@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from ordinate.design.date_parts import covered
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.layout import Layout, levels_in
-from ordinate.design.sample import Sample
+from ordinate.design.questions.date_parts import covered
+from ordinate.design.rows.sample import Sample
 from ordinate.estimators.base import Task, Unfittable
 from ordinate.estimators.noise.rows import noise_rows
-from ordinate.fitted.noise import Noise
+from ordinate.fitted.predictive.noise import Noise
 from ordinate.fitted.working_rows import WorkingRows
 from ordinate.formula.terms import term_label
 from ordinate.kernels.pair import Floats, Pair

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.least_squares import LeastSquares
 from ordinate.estimators.noise.rows import Point
@@ -17,7 +17,7 @@ from ordinate.estimators.priors.estimator import PriorForEachTerm
 from ordinate.estimators.reweighted.anderson import Anderson
 from ordinate.estimators.reweighted.loop import units_of
 from ordinate.fitted.linear import LinearPredictor
-from ordinate.fitted.noise import Noise
+from ordinate.fitted.predictive.noise import Noise
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.moments.moments import Moments
 from ordinate.scan.plans import Job, without_passes

@@ -12,7 +12,7 @@ import numpy as np
 from ordinate import limits
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.layout import Layout
-from ordinate.design.sample import Partition, Sample
+from ordinate.design.rows.sample import Partition, Sample
 from ordinate.errors import LimitError
 from ordinate.estimators.base import Task
 from ordinate.estimators.penalised.wide import DenseData, SparseData

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ordinate import limits
-from ordinate.design.duplicates import Duplicates
+from ordinate.design.rows.duplicates import Duplicates
 from ordinate.errors import DataError, LimitError
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.penalised import coordinate_descent

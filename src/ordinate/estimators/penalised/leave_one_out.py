@@ -9,7 +9,7 @@ import numpy as np
 
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.layout import Layout
-from ordinate.design.sample import Sample, SampleRows
+from ordinate.design.rows.sample import Sample, SampleRows
 from ordinate.estimators.base import Task
 from ordinate.fitted.levels.base import NO_LEVELS, Levels
 from ordinate.fitted.linear import sparse_matrix

@@ -20,7 +20,7 @@ from ordinate.covariance.row_meat import summing_axes
 from ordinate.covariance.sandwich import meat_of, with_meat
 from ordinate.covariance.scores import Scores
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.leverage import leverages, sparse_whitened, whitened_rows
 from ordinate.fitted.likelihoods.quantile import QuantileLikelihood

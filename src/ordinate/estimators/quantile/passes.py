@@ -10,7 +10,7 @@ import numpy as np
 from ordinate import limits
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.layout import Layout
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.errors import LimitError
 from ordinate.estimators.quantile.levelled import Levelled, Matrix
 from ordinate.fitted.linear import sparse_matrix

@@ -10,7 +10,7 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample, SampleRows
+from ordinate.design.rows.sample import Sample, SampleRows
 from ordinate.estimators.base import Task
 from ordinate.fitted.likelihoods import scatter
 from ordinate.fitted.likelihoods.family import Family, bounded

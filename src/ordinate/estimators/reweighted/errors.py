@@ -9,7 +9,7 @@ import numpy as np
 from ordinate.covariance.row_meat import summing_axes
 from ordinate.covariance.sandwich import meat_of, with_meat
 from ordinate.covariance.scores import PURPOSE, ScoredRows, Scores
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.estimators.base import Task
 from ordinate.estimators.reweighted.passes import LEAST_CURVATURE, Iterate
 from ordinate.fitted.fit import Fit

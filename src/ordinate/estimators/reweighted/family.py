@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import SampleRows
+from ordinate.design.rows.sample import SampleRows
 from ordinate.errors import DataError
 from ordinate.estimators.base import Estimate, Task
 from ordinate.estimators.reweighted.base import Reweighted

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.estimators.base import Estimator, Task
 from ordinate.fitted.linear import LinearPredictor
 from ordinate.kernels.pair import Floats

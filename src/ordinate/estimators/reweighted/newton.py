@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample, SampleRows
+from ordinate.design.rows.sample import Sample, SampleRows
 from ordinate.fitted.likelihoods.family import Family, bounded
 from ordinate.fitted.linear import Applied, LinearPredictor, Residuals
 from ordinate.kernels.pair import Floats

@@ -9,7 +9,7 @@ import polars as pl
 
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.quantiles import Quantiles
-from ordinate.design.sample import Sample, SampleRows
+from ordinate.design.rows.sample import Sample, SampleRows
 from ordinate.fitted.leverage import leverages
 from ordinate.fitted.likelihoods.resistant import ResistantLikelihood
 from ordinate.fitted.linear import LinearPredictor, Residuals

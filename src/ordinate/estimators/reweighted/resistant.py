@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from ordinate.design.quantiles import Quantiles
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.estimators.base import Estimate, Estimator, Task
 from ordinate.estimators.reweighted.anderson import Anderson
 from ordinate.estimators.reweighted.base import Reweighted

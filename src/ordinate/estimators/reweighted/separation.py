@@ -13,7 +13,7 @@ from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.expressions import Evaluator
 from ordinate.design.layout import Layout
-from ordinate.design.sample import Sample, SampleRows
+from ordinate.design.rows.sample import Sample, SampleRows
 from ordinate.errors import OptionError
 from ordinate.estimators.base import Task, Unfittable
 from ordinate.estimators.reweighted.newton import Point

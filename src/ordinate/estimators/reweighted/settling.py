@@ -6,7 +6,7 @@ from typing import Self
 
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample, SampleRows
+from ordinate.design.rows.sample import Sample, SampleRows
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.reweighted.loop import Reweighting, linear_of, reweighting
 from ordinate.estimators.reweighted.newton import Newton, Point, towards

@@ -10,7 +10,7 @@ import polars as pl
 
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample, SampleRows
+from ordinate.design.rows.sample import Sample, SampleRows
 from ordinate.estimators.base import Task
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.linear import Applied, LinearPredictor

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ordinate.design.design import Design
-from ordinate.design.sample import SampleRows
+from ordinate.design.rows.sample import SampleRows
 from ordinate.fitted.linear import Residuals
 from ordinate.fitted.links import Link, link_of
 from ordinate.fitted.statistics import Statistics

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.design.sample import SampleRows
+from ordinate.design.rows.sample import SampleRows
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.distributions.shares import Bernoulli, Beta, BetaBinomial
 from ordinate.fitted.likelihoods.family import Family

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.design.sample import SampleRows
+from ordinate.design.rows.sample import SampleRows
 from ordinate.errors import DataError
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.distributions.negative_binomial import WHOLE

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordinate.design.sample import SampleRows
+from ordinate.design.rows.sample import SampleRows
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.likelihoods.scatter import Means, Scatter

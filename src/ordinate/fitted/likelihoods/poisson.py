@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordinate.design.sample import SampleRows
+from ordinate.design.rows.sample import SampleRows
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.distributions.gamma import shape_of
 from ordinate.fitted.distributions.negative_binomial import NegativeBinomial

@@ -10,12 +10,12 @@ import polars as pl
 from ordinate import limits
 from ordinate.design.bases.smooth import HatSmooth, TrendSmooth, with_basis
 from ordinate.design.bases.trend import Trend
-from ordinate.design.date_parts import parts_in
 from ordinate.design.design import Design, first_needs
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.calendar import zone_named
-from ordinate.design.label_columns import kind_of
-from ordinate.design.time_order import needs_behind
+from ordinate.design.questions.date_parts import parts_in
+from ordinate.design.rows.label_columns import kind_of
+from ordinate.design.rows.time_order import needs_behind
 from ordinate.formula.groupings import grouping_named
 from ordinate.formula.nodes import Call, Name
 from ordinate.formula.terms import Factor, Formula, Grouping, PooledGrouping, Term, parse_term

@@ -9,7 +9,7 @@ from ordinate.design.layout import Layout
 from ordinate.estimators.priors.equations import Equations, Roots
 from ordinate.estimators.priors.evidence import cholesky
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.odd_rows import OddRows, flags_odd_rows
+from ordinate.fitted.predictive.odd_rows import OddRows, flags_odd_rows
 from ordinate.model.file import schema
 from ordinate.model.file.matrices import require, restored, stored
 from ordinate.moments.moments import Moments

@@ -10,12 +10,12 @@ from ordinate import limits, options
 from ordinate.design.design import Design
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.layout import Layout
-from ordinate.design.row_filter import RowFilter
+from ordinate.design.rows.row_filter import RowFilter
 from ordinate.fitted.fit import Fit, TrainingRows
 from ordinate.fitted.likelihoods.registry import LIKELIHOODS
 from ordinate.fitted.memory import Memory
 from ordinate.fitted.offers import Offers
-from ordinate.fitted.wander import Wander
+from ordinate.fitted.predictive.wander import Wander
 from ordinate.formula.nodes import CONSTANTS
 from ordinate.formula.terms import Factor
 from ordinate.kernels.pair import Mask, Pair

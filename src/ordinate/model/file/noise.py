@@ -3,8 +3,8 @@
 import numpy as np
 
 from ordinate.design.layout import Layout
-from ordinate.fitted.noise import JointFit, Learned, Noise
-from ordinate.fitted.shape import Form, Shape
+from ordinate.fitted.predictive.noise import JointFit, Learned, Noise
+from ordinate.fitted.predictive.shape import Form, Shape
 from ordinate.model.file import schema
 from ordinate.model.file.design import check_design, restored_design, stored_design
 from ordinate.model.file.matrices import require, restored_array, restored_triangle, stored_factor

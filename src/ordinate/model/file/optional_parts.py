@@ -10,10 +10,10 @@ from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout
 from ordinate.fitted.cluster_df import ClusterDf
-from ordinate.fitted.conformal import Calibration
 from ordinate.fitted.levels.base import NO_LEVELS, Levels, SlopedLevels
 from ordinate.fitted.levels.kinds import kind_of_levels
-from ordinate.fitted.odd_rows import DRAWS, OddRows
+from ordinate.fitted.predictive.conformal import Calibration
+from ordinate.fitted.predictive.odd_rows import DRAWS, OddRows
 from ordinate.fitted.robust import Robust, Sandwich, Unmeasured
 from ordinate.fitted.term_sizes import TermSizes
 from ordinate.kernels.pair import Floats

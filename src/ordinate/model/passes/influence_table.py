@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from ordinate.checks.influence import COLUMNS, influence_rows, mismatch
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.errors import warn
 from ordinate.fitted.fit import Fit
 from ordinate.model.passes.inputs import table_for

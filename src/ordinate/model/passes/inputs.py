@@ -8,8 +8,8 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.function_table import FUNCTIONS
-from ordinate.design.label_columns import LabelColumns, columns_behind
-from ordinate.design.time_order import TimeOrder, needs_behind
+from ordinate.design.rows.label_columns import LabelColumns, columns_behind
+from ordinate.design.rows.time_order import TimeOrder, needs_behind
 from ordinate.errors import DataError
 from ordinate.formula.groupings import grouping_named
 from ordinate.formula.nodes import Name, columns_in

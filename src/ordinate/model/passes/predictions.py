@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ordinate.design.inverse import inverse_of
+from ordinate.design.questions.inverse import inverse_of
 from ordinate.errors import OptionError, warn
 from ordinate.fitted.distributions.pieces import Pieces
 from ordinate.forks import fork_safe

@@ -12,10 +12,10 @@ from ordinate.answers.comparisons.comparison import Comparison
 from ordinate.answers.means import Means, aligned, means
 from ordinate.answers.question import Question, names_in
 from ordinate.answers.slopes import slopes
-from ordinate.design.date_parts import split
 from ordinate.design.design import Design
-from ordinate.design.label_columns import columns_behind
-from ordinate.design.sample import Sample
+from ordinate.design.questions.date_parts import split
+from ordinate.design.rows.label_columns import columns_behind
+from ordinate.design.rows.sample import Sample
 from ordinate.errors import DataError, LimitError, OptionError, warn
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.family import Family

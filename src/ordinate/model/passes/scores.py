@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ordinate.design.row_filter import RowFilter
-from ordinate.design.sample import Sample
+from ordinate.design.rows.row_filter import RowFilter
+from ordinate.design.rows.sample import Sample
 from ordinate.formula.groupings import possible_columns
 from ordinate.model.passes.inputs import table_for
 from ordinate.model.score import Score, part_scores, score_of, table_of

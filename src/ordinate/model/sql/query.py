@@ -12,7 +12,7 @@ from sqlglot import exp
 from ordinate.design.bases.bumps import Joint
 from ordinate.design.bases.smooth import HatSmooth
 from ordinate.design.bases.splines import Spline
-from ordinate.design.inverse import steps_back
+from ordinate.design.questions.inverse import steps_back
 from ordinate.errors import LimitError, OptionError
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.separated import RELATION_TOLERANCE

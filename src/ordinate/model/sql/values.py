@@ -22,7 +22,7 @@ from ordinate.design.functions.choices import Extreme
 from ordinate.design.functions.cut import Cut
 from ordinate.design.functions.kinds import Basis
 from ordinate.design.functions.scale import Center
-from ordinate.design.inverse import Step
+from ordinate.design.questions.inverse import Step
 from ordinate.formula.functions import Function
 from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, columns_in, equalities
 from ordinate.formula.parser import COMPARISONS

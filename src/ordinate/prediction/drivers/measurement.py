@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.design.design import Design
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.formula.terms import term_columns
 from ordinate.kernels.pair import Floats, Mask, Pair

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ordinate.design.inverse import inverse_of
+from ordinate.design.questions.inverse import inverse_of
 from ordinate.fitted.fit import Fit
 from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.prediction.drivers.dependence import ranks_of

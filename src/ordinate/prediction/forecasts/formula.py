@@ -9,7 +9,7 @@ import numpy as np
 from ordinate.design.design import Design
 from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.kinds import Inverse
-from ordinate.design.label_columns import columns_behind
+from ordinate.design.rows.label_columns import columns_behind
 from ordinate.errors import OptionError
 from ordinate.forecasting.forecaster import Paths
 from ordinate.forecasting.histories import Histories, TimeAxis

@@ -10,8 +10,8 @@ import polars as pl
 from ordinate.design.design import Design
 from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.kinds import Inverse
-from ordinate.design.inverse import inverse_of
-from ordinate.design.label_columns import LabelColumns
+from ordinate.design.questions.inverse import inverse_of
+from ordinate.design.rows.label_columns import LabelColumns
 from ordinate.errors import OptionError
 from ordinate.forecasting.histories import Histories
 from ordinate.formula.lags import Lagged

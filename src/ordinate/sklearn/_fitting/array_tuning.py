@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ordinate import limits
-from ordinate.design.sample import Dropped, SampleRows
+from ordinate.design.rows.sample import Dropped, SampleRows
 from ordinate.errors import DataError, OptionError
 from ordinate.estimators.penalised.bounds import Box
 from ordinate.estimators.penalised.coordinate_descent import LassoPath, largest_strength, solve_path

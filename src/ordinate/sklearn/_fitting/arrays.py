@@ -8,7 +8,7 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout, plain_layout
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.estimators.penalised.data import Data, data_of
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.scan.backends import scanning

@@ -20,7 +20,7 @@ from ordinate.design.expressions import Evaluator
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.cut import Cut
 from ordinate.design.quantiles import Quantiles
-from ordinate.design.sample import SampleRows
+from ordinate.design.rows.sample import SampleRows
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.formula.functions import Categorical, Pooled
 from ordinate.formula.literals import node_of

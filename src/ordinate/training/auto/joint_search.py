@@ -10,7 +10,7 @@ from ordinate import limits
 from ordinate.design.bases.bumps import Joint
 from ordinate.design.design import Design
 from ordinate.design.function_table import FUNCTIONS
-from ordinate.design.sample import SampleRows
+from ordinate.design.rows.sample import SampleRows
 from ordinate.errors import DataError
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.formula.nodes import Node, canonical

@@ -6,7 +6,7 @@ import numpy as np
 
 from ordinate.design.bases.bumps import Bumps, Scale, distances
 from ordinate.design.expressions import Evaluator
-from ordinate.design.sample import SampleRows
+from ordinate.design.rows.sample import SampleRows
 from ordinate.formula.nodes import Name, Node
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.tables.batch import Batch

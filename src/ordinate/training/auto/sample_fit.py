@@ -12,7 +12,7 @@ from ordinate.design.design import Design
 from ordinate.design.encoding import Encoded, encode
 from ordinate.design.layout import Layout, levels_in
 from ordinate.design.quantiles import Quantiles
-from ordinate.design.sample import SampleRows
+from ordinate.design.rows.sample import SampleRows
 from ordinate.errors import DataError
 from ordinate.estimators.priors.estimator import evidence_of
 from ordinate.estimators.priors.evidence import Evidence, Round

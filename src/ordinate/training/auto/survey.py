@@ -8,9 +8,9 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.expressions import Evaluator
-from ordinate.design.label_columns import with_labels
 from ordinate.design.learned_state import Profile
-from ordinate.design.sample import Sample, weights_of
+from ordinate.design.rows.label_columns import with_labels
+from ordinate.design.rows.sample import Sample, weights_of
 from ordinate.scan.lottery import RowSample, Stream
 from ordinate.scan.plans import add
 from ordinate.tables.batch import Batch

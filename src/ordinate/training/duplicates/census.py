@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from ordinate.design.duplicates import Identity
-from ordinate.design.sample import SampleRows
+from ordinate.design.rows.duplicates import Identity
+from ordinate.design.rows.sample import SampleRows
 from ordinate.kernels.hashes import Words
 from ordinate.tables.arrays import ArrayBatch, on_host
 

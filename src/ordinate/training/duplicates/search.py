@@ -8,9 +8,9 @@ from typing import TypeVar
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.design.duplicates import Duplicates, Identity
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample
+from ordinate.design.rows.duplicates import Duplicates, Identity
+from ordinate.design.rows.sample import Sample
 from ordinate.formula.terms import term_columns
 from ordinate.kernels.pair import Floats
 from ordinate.scan.plans import Plan, alongside

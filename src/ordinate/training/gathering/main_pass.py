@@ -13,7 +13,7 @@ from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch, array_keys
 from ordinate.design.expressions import Evaluator
-from ordinate.design.sample import Dropped, Partition, Sample, SampleRows
+from ordinate.design.rows.sample import Dropped, Partition, Sample, SampleRows
 from ordinate.fitted.memory import Memory
 from ordinate.formula.nodes import written
 from ordinate.formula.terms import term_label

@@ -6,7 +6,7 @@ from functools import partial
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.gap_flags import flagged, flags_of, with_flags
-from ordinate.design.sample import Sample, array_gaps
+from ordinate.design.rows.sample import Sample, array_gaps
 from ordinate.errors import DataError
 from ordinate.scan.plans import Plan
 from ordinate.tables.arrays import ArrayBatch

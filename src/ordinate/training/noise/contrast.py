@@ -8,7 +8,7 @@ from ordinate.design.bases.smooth import HatSmooth
 from ordinate.design.design import Design
 from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.choices import Missing
-from ordinate.fitted.noise import PREDICTION
+from ordinate.fitted.predictive.noise import PREDICTION
 from ordinate.formula.nodes import Name, Node, columns_in
 from ordinate.formula.terms import Factor
 from ordinate.kernels.pair import Floats, Ints

@@ -11,8 +11,8 @@ from ordinate.errors import DataError
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.distributions.johnson import transformed
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.noise import Learned, Noise, with_predictions
-from ordinate.fitted.shape import Form, RowMeans, Shape
+from ordinate.fitted.predictive.noise import Learned, Noise, with_predictions
+from ordinate.fitted.predictive.shape import Form, RowMeans, Shape
 from ordinate.kernels.pair import Floats
 from ordinate.prediction.unknowns import of_gaps
 from ordinate.scan.plans import Plan, together

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordinate.fitted.shape import Form, Parameters, RowMeans, Shape
+from ordinate.fitted.predictive.shape import Form, Parameters, RowMeans, Shape
 from ordinate.kernels.pair import Floats
 from ordinate.training.noise.scale import curve_prior
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.shape import Form
+from ordinate.fitted.predictive.shape import Form
 from ordinate.formula.nodes import Name
 from ordinate.kernels.pair import Floats
 from ordinate.scan.plans import Plan

@@ -7,7 +7,6 @@ import numpy as np
 
 from ordinate.design.bases.hats import knots_for
 from ordinate.design.bases.smooth import HatSmooth, with_basis
-from ordinate.design.date_parts import parts_in
 from ordinate.design.design import Design
 from ordinate.design.encoding import encode
 from ordinate.design.expressions import Evaluator
@@ -16,8 +15,9 @@ from ordinate.design.functions.choices import Missing
 from ordinate.design.gap_flags import flagged
 from ordinate.design.layout import Layout, ordered
 from ordinate.design.quantiles import Quantiles
+from ordinate.design.questions.date_parts import parts_in
 from ordinate.fitted.linear import sparse_matrix
-from ordinate.fitted.noise import PREDICTION
+from ordinate.fitted.predictive.noise import PREDICTION
 from ordinate.formula.nodes import Name, written
 from ordinate.formula.terms import Formula, Term, parse_term, term_columns, term_label
 from ordinate.kernels.pair import Floats

@@ -3,7 +3,7 @@
 import math
 
 from ordinate.checks.family_advice import takes_family
-from ordinate.design.derivatives import has_step
+from ordinate.design.questions.derivatives import has_step
 from ordinate.fitted.fit import Fit
 from ordinate.formula.nodes import Name
 from ordinate.kernels.rows import INTERCEPT

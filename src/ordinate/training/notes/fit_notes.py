@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.design.sample import Dropped
+from ordinate.design.rows.sample import Dropped
 from ordinate.errors import DataError
 from ordinate.fitted.fit import Fit
 from ordinate.formula.nodes import Name

@@ -7,7 +7,7 @@ import polars as pl
 
 from ordinate.design.design import Design
 from ordinate.design.layout import ordered
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.errors import DataError
 from ordinate.formula.nodes import Name, written
 from ordinate.scan.partitions import level_counts

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from ordinate.design.row_filter import RowFilter
-from ordinate.design.sample import Sample
+from ordinate.design.rows.row_filter import RowFilter
+from ordinate.design.rows.sample import Sample
 from ordinate.errors import OptionError
 from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood

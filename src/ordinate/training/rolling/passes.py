@@ -7,7 +7,7 @@ import numpy as np
 
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout, levels_in
-from ordinate.design.sample import Dropped, Sample
+from ordinate.design.rows.sample import Dropped, Sample
 from ordinate.design.text_checks import check_levels
 from ordinate.errors import DataError, FormulaError, LimitError, OptionError, warn
 from ordinate.kernels.pair import Floats, Ints

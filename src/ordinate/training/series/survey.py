@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from ordinate.design.row_filter import RowFilter
+from ordinate.design.rows.row_filter import RowFilter
 from ordinate.errors import DataError
 from ordinate.kernels.pair import Floats
 from ordinate.scan.scanner import Scanner

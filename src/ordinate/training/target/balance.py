@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.linear import Applied
 from ordinate.kernels.pair import Floats

@@ -10,7 +10,7 @@ import polars as pl
 
 from ordinate.design.design import Design
 from ordinate.design.quantiles import Quantiles
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.kernels.pair import Floats
 from ordinate.notes import Note
 from ordinate.scan.lottery import Stream, Top, row_uniforms

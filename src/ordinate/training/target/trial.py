@@ -7,7 +7,7 @@ from functools import partial, reduce
 import numpy as np
 import polars as pl
 
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.errors import DataError, FormulaError
 from ordinate.model.model import Model
 from ordinate.model.models import Models

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from ordinate.design.bases.trend import Trend
-from ordinate.fitted.wander import Wander
+from ordinate.fitted.predictive.wander import Wander
 from ordinate.kernels.pair import Floats
 
 _STRETCHES, _MOST_KNOTS, _LEAST_PAST = 200, 30, 3

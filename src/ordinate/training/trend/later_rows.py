@@ -10,7 +10,7 @@ from ordinate.design.bases.trend import knots_up_to
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.quantiles import Quantiles
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.scan.plans import Plan
 from ordinate.tables.batch import Batch
 from ordinate.tables.columns.column_type import label_of

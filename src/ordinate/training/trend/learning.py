@@ -12,10 +12,10 @@ from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.expressions import Evaluator
 from ordinate.design.layout import Layout
-from ordinate.design.sample import Sample, SampleRows
+from ordinate.design.rows.sample import Sample, SampleRows
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.base import Likelihood
-from ordinate.fitted.wander import Wander
+from ordinate.fitted.predictive.wander import Wander
 from ordinate.kernels.pair import Floats
 from ordinate.model.model import Model
 from ordinate.scan.plans import Plan

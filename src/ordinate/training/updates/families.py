@@ -6,7 +6,7 @@ from functools import partial
 
 from ordinate.design.design import Design
 from ordinate.design.layout import ordered
-from ordinate.design.sample import Dropped
+from ordinate.design.rows.sample import Dropped
 from ordinate.estimators.reweighted.continued import ContinuedRegression, options_of
 from ordinate.estimators.reweighted.family import FamilyRegression
 from ordinate.model.model import Model

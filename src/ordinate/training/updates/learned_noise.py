@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.noise import Noise, with_predictions
-from ordinate.fitted.shape import Form
+from ordinate.fitted.predictive.noise import Noise, with_predictions
+from ordinate.fitted.predictive.shape import Form
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.scan.lottery import Stream, row_uniforms

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ordinate.design.design import Design
 from ordinate.design.float32 import compared_columns
 from ordinate.design.gap_flags import flagged, flags_of, with_flags
-from ordinate.design.label_columns import columns_behind
+from ordinate.design.rows.label_columns import columns_behind
 from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
 from ordinate.formula.terms import term_label

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.design.sample import Dropped
+from ordinate.design.rows.sample import Dropped
 from ordinate.errors import OptionError
 from ordinate.estimators.base import Estimator
 from ordinate.estimators.choice import estimator_for, under

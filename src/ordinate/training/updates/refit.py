@@ -8,7 +8,7 @@ from typing import Any, Literal
 from ordinate.arguments import checked
 from ordinate.covariance.sandwich import NO_RESIDUALS
 from ordinate.design.design import Design
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.errors import OptionError
 from ordinate.fitted.robust import why_no_errors
 from ordinate.forks import fork_safe

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.design.design import Design
-from ordinate.design.sample import Sample
+from ordinate.design.rows.sample import Sample
 from ordinate.errors import DataError, OptionError
 from ordinate.kernels.pair import Ints
 from ordinate.scan.plans import Plan

@@ -11,11 +11,11 @@ import polars as pl
 from ordinate.design.design import Design
 from ordinate.design.encoding import Encoded, encode
 from ordinate.design.layout import Layout
-from ordinate.design.sample import SampleRows
+from ordinate.design.rows.sample import SampleRows
 from ordinate.fitted.levels.base import NO_LEVELS
 from ordinate.fitted.leverage import unit_variances
 from ordinate.fitted.linear import Applied, LinearPredictor
-from ordinate.fitted.shape import Shape
+from ordinate.fitted.predictive.shape import Shape
 from ordinate.fitted.working_rows import WorkingRows
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.solvers.solution import Triangle

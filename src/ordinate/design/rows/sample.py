@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.design.duplicates import Duplicates
 from ordinate.design.encoding import AnyBatch, Encoded, encode
 from ordinate.design.expressions import Evaluator
-from ordinate.design.row_filter import RowFilter
+from ordinate.design.rows.duplicates import Duplicates
+from ordinate.design.rows.row_filter import RowFilter
 from ordinate.errors import DataError
 from ordinate.formula.nodes import columns_in
 from ordinate.kernels.pair import Floats, Ints, Mask, Pair

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.design.design import Design, first_needs
-from ordinate.design.label_columns import evaluator_for
+from ordinate.design.rows.label_columns import evaluator_for
 from ordinate.errors import DataError
 from ordinate.formula.lags import Lagged
 from ordinate.formula.terms import Factor, Formula

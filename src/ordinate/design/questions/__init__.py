@@ -1,0 +1,1 @@
+"""What questions to a model need of its design: made-up rows, derivatives and inverses."""
