@@ -5,6 +5,8 @@ import warnings
 from pathlib import Path
 from typing import Any, Self
 
+from ordinate.keywords import in_callers_terms
+
 
 class OrdinateError(ValueError):
     """The base of every error that Ordinate raises on purpose.
@@ -22,6 +24,9 @@ class OrdinateError(ValueError):
     def about(self, column: str | None) -> Self:
         self.column = column
         return self
+
+    def __str__(self) -> str:
+        return in_callers_terms(super().__str__())
 
 
 class FormulaError(OrdinateError):
@@ -64,4 +69,4 @@ def warn(message: str, category: type[OrdinateWarning] = OrdinateWarning) -> Non
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(in_callers_terms(message), category, stacklevel=level)

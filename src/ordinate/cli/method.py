@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import ordinate as od
-from ordinate.cli.options import each_once, flag, names_in, numbers_in
+from ordinate.cli.options import MOST_USED, each_once, flag, names_in, numbers_in
 from ordinate.errors import OptionError
 from ordinate.text import quoted
 
+_common = functools.partial(flag, MOST_USED)
 _model = functools.partial(flag, "Model")
 _losses = functools.partial(flag, "In place of least squares")
 _prior = functools.partial(flag, "Penalties and bounds")
@@ -30,7 +31,7 @@ _SOLVERS_OF_FLAG = {
 @dataclass(frozen=True)
 class Method:
     target: Annotated[
-        str | None, _model("In place of a formula: predict this column from all the others.", metavar="COL")
+        str | None, _common("In place of a formula: predict this column from all the others.", metavar="COL")
     ] = None
     weights: Annotated[str | None, _model("Precision weights: a column, or 1/area.", metavar="EXPR")] = None
     frequency_weights: Annotated[str | None, _model("How many rows each row stands for.", metavar="EXPR")] = (
@@ -52,13 +53,13 @@ class Method:
         _model("Fit one model for each level of a column, a:b or month(day).", metavar="COL"),
     ] = None
     where: Annotated[
-        list[str] | None, _model("Use only the rows where this is true. Repeat for more.", metavar="EXPR")
+        list[str] | None, _common("Use only the rows where this is true. Repeat for more.", metavar="EXPR")
     ] = None
     seed: Annotated[int, _model("For splits, folds and shuffling.")] = 0
 
     family: Annotated[
         Literal["gaussian", "poisson", "gamma", "binomial"] | None,
-        _losses("For counts, for amounts above zero, or for yes or no.", metavar="poisson|gamma|binomial"),
+        _common("For counts, for amounts above zero, or for yes or no.", metavar="poisson|gamma|binomial"),
     ] = None
     huber: Annotated[bool, _losses("Huber's loss, which weighs wild rows down.", "--huber")] = False
     quantile: Annotated[
@@ -106,7 +107,7 @@ class Method:
 
     time: Annotated[
         str | None,
-        _time("The column that orders the rows. evaluate trains on the earlier ones.", metavar="COL"),
+        _common("The column that orders the rows. evaluate trains on the earlier ones.", metavar="COL"),
     ] = None
     series: Annotated[
         list[str] | None, _time("A column, or a:b, whose levels each have their own times.", metavar="COL")
@@ -117,13 +118,14 @@ class Method:
 
     se: Annotated[
         Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"] | None,
-        _errors(
-            "HAC is Newey–West, or Driscoll–Kraay in a panel. "
-            "With --cluster, HC2 and HC3 are CR2 and CR3, for few clusters."
+        _common(
+            "Robust errors. HAC is Newey–West, or Driscoll–Kraay in a panel. "
+            "With --cluster, HC2 and HC3 are CR2 and CR3, for few clusters.",
+            metavar="HC0-3|HAC|classical",
         ),
     ] = None
     cluster: Annotated[
-        list[str] | None, _errors("Cluster by a column, a:b or month(day), or by two.", metavar="COL")
+        list[str] | None, _common("Cluster by a column, a:b or month(day), or by two.", metavar="COL")
     ] = None
     lags: Annotated[int | None, _errors("How many rows or periods apart HAC errors may be correlated.")] = (
         None

@@ -20,6 +20,7 @@ from ordinate.files import Content, format_for, refuse_overwrite
 from ordinate.text import listed, quoted
 
 T = TypeVar("T")
+MOST_USED = "Options"  # the panel that Typer shows first
 
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file made by --save.")]
 Json = Annotated[bool, Option("--json", help="Print strict JSON.")]

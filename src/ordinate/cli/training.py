@@ -14,7 +14,7 @@ from ordinate.cli.terminal import NOT_CONVERGED, print_result
 from ordinate.errors import OptionError
 from ordinate.files import locked
 
-Slim = Annotated[bool, Option("--slim", help="Leave out the moments, and so intervals and updates.")]
+Slim = Annotated[bool, flag("Output", "Leave out the moments, and so intervals and updates.", "--slim")]
 MustSave = Annotated[str, Option(metavar="FILE", help="Write the new model here.")]
 Report = Annotated[str | None, Option(metavar="FILE", help="Write one HTML page with findings and pictures.")]
 Forget = Annotated[float, Option(help="Multiply the older rows' weights by this.")]
@@ -32,7 +32,7 @@ class Outputs:
     slim: Slim = False
     as_json: Json = False
     report: Report = None
-    title: Annotated[str | None, Option(metavar="TEXT", help="The heading of the report.")] = None
+    title: Annotated[str | None, flag("Output", "The heading of the report.", metavar="TEXT")] = None
 
     def check(self, inputs: list[str | None], picture: str | None = None) -> None:
         if self.title is not None and not self.report:
@@ -56,8 +56,8 @@ def _print(result: Any, model: Any, as_json: bool) -> None:
 
 
 def fit(
-    outputs: Outputs,
     method: Method,
+    outputs: Outputs,
     rows: Rows,
     formula: Annotated[
         str | None, Argument(metavar="[FORMULA]", help='In quotes, such as "log(price) ~ log(area) + town".')
@@ -74,7 +74,7 @@ def fit(
 
     ordinate fit ames.csv "log(Sale_Price) ~ log(Gr_Liv_Area) + Neighborhood" --save m.json
 
-    ordinate fit ames.csv "log(Sale_Price) ~ ." --auto --conformal --report fit.html
+    ordinate fit airline.csv --target passengers --time month --save air.json
     """
     outputs.check([rows.data])
     source, template = rows.source(), od.load(like) if like else None

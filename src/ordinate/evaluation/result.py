@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from ordinate.design.rows.sample import Sample
+from ordinate.keywords import in_callers_terms
 from ordinate.model.frames import strict_object
 from ordinate.model.score import Score, score_tables, worst_table
 from ordinate.model.text.blocks import Block, Bullets, Heading, Medium, Paragraph, frame_table
@@ -50,7 +51,7 @@ class Evaluation(Shown):
     @property
     def notes(self) -> tuple[str, ...]:
         """What the scores and the model met."""
-        return tuple(map(str, self._notes))
+        return tuple(in_callers_terms(str(note)) for note in self._notes)
 
     @property
     def _formula(self) -> str:

@@ -58,7 +58,7 @@ class BaseModel(Forecasts, Shown):
         if "" not in predictors:
             raise OptionError(
                 f"This takes a model of one {self._key}, and these have {len(predictors)}. "
-                "Pick one: models[label] in Python, or --only LABEL."
+                "Pick one with --only LABEL."
             )
         return predictors[""]
 

@@ -15,6 +15,7 @@ from ordinate.checks.residual_pass import ResidualSums, residual_sums
 from ordinate.design.rows.sample import Sample
 from ordinate.errors import DataError, warn
 from ordinate.fitted.fit import Fit
+from ordinate.keywords import in_callers_terms
 from ordinate.model.frames import strict_object
 from ordinate.model.passes.inputs import table_for
 from ordinate.model.text.blocks import Block, Bullets, Medium, Paragraph, TextTable, frame_table
@@ -100,6 +101,7 @@ def diagnosis(
         raise DataError(f"{table.name} has no complete rows to check the model on. Give the training data.")
     if message := mismatch(fit, *found.totals):
         warn(message)
+    checks = [replace(check, finding=check.finding and in_callers_terms(check.finding)) for check in checks]
     rows = [asdict(check) | {"verdict": check.verdict(fit)} for check in checks]
     count, squares, weight, weighted = found.left_out.tolist()
     top = found.kept["cooks"].frame

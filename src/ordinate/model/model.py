@@ -20,6 +20,7 @@ from ordinate.fitted.fit import Fit
 from ordinate.fitted.goodness import statistics_of
 from ordinate.fitted.statistics import Statistics
 from ordinate.forks import fork_safe
+from ordinate.keywords import in_callers_terms
 from ordinate.model import frames
 from ordinate.model.base import BaseModel
 from ordinate.model.details import details_of
@@ -170,7 +171,7 @@ class Model(BaseModel):
     @property
     def notes(self) -> tuple[str, ...]:
         """All that the fit did, or met, that you should know."""
-        return tuple(map(str, self._notes))
+        return tuple(in_callers_terms(str(note)) for note in self._notes)
 
     @property
     def _notes(self) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from ordinate.errors import OptionError
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.family import Family as GeneralisedLinear
 from ordinate.forks import fork_safe
+from ordinate.keywords import in_callers_terms
 from ordinate.model.base import BaseModel
 from ordinate.model.frames import stacked
 from ordinate.model.model import Model
@@ -87,7 +88,7 @@ class Models(BaseModel, Mapping[str, Model]):
     @property
     def notes(self) -> tuple[str, ...]:
         """What concerns the whole fit. Each model has its own notes too."""
-        return tuple(map(str, self._notes))
+        return tuple(in_callers_terms(str(note)) for note in self._notes)
 
     @property
     def converged(self) -> bool:
@@ -122,9 +123,9 @@ class Models(BaseModel, Mapping[str, Model]):
 
     @fork_safe
     def _statistics(self) -> pl.DataFrame:
-        rows = []
+        rows, shared = [], self.notes
         for label, m in self.items():
-            note = " ".join(note for note in m.notes if note not in self._notes)
+            note = " ".join(note for note in m.notes if note not in shared)
             rows.append((label, m.n, m.rank, float(m.df_resid), m.sigma, m.r_squared, note or None))
         figures = {"n": int, "rank": int, "df_resid": float, "sigma": float, "r_squared": float}
         schema = {self._key: str, **figures, "note": str}
@@ -254,8 +255,7 @@ class _Fits(Mapping[str, Fit]):
 def single(model: Model | Models, purpose: str) -> Model:
     if isinstance(model, Models):
         raise OptionError(
-            f"{purpose} takes one model, and this holds {len(model)}. "
-            "Pick one: models[label] in Python, or --only LABEL."
+            f"{purpose} takes one model, and this holds {len(model)}. Pick one with --only LABEL."
         )
     if not isinstance(model, Model):
         raise OptionError(

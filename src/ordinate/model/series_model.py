@@ -12,6 +12,7 @@ from ordinate.files import PathLike
 from ordinate.fitted.autoregression.autoregression import Autoregression
 from ordinate.forecasting.histories import TimeAxis
 from ordinate.formula.nodes import written
+from ordinate.keywords import in_callers_terms
 from ordinate.model.forecasts import Forecasts
 from ordinate.model.frames import strict_object
 from ordinate.model.model import Model
@@ -100,7 +101,7 @@ class SeriesModel(Forecasts, Shown):
     @property
     def notes(self) -> tuple[str, ...]:
         """All that the fit did, or met, that you should know."""
-        return self._series_record.notes
+        return tuple(map(in_callers_terms, self._series_record.notes))
 
     @property
     def details(self) -> dict[str, float]:

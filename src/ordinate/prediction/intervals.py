@@ -95,9 +95,7 @@ def refusal(fit: Fit, kind: str, level: float) -> OptionError | None:
     try:
         if kind == "conformal":
             if fit.calibration is None:
-                raise OptionError(
-                    "This model has no conformal calibration. Fit it with --conformal (conformal=True)."
-                )
+                raise OptionError("This model has no conformal calibration. Fit it with --conformal.")
             half_widths(fit.calibration, fit.calibration.knots, level)
         elif kind != "confidence" and fit.noise and fit.noise.learned:
             if fit.noise.learned.has_leverages:

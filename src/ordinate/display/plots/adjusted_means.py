@@ -47,9 +47,7 @@ def means(
     """
     model = source if isinstance(source, Models) else model_of(source)
     if isinstance(model, Models) and model._key == "response":
-        raise OptionError(
-            "Several responses share no axis. Pick one: models[label] in Python, or --only LABEL."
-        )
+        raise OptionError("Several responses share no axis. Pick one with --only LABEL.")
     fit, _ = next(iter(model._fitted().values()))
     term = term or _first_category(fit)
     table = model.means(data, term, by=by, at=at, level=level)

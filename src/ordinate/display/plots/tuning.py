@@ -96,7 +96,7 @@ def learning_curve(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     'Training rows'
     """
     if not isinstance(evaluation, Evaluation) or evaluation.curve is None:
-        raise OptionError("A learning curve comes from an evaluation made with --curve (curve=True).")
+        raise OptionError("A learning curve comes from an evaluation made with --curve.")
     curve, rows = evaluation.curve, floats(evaluation.curve, "training_rows")
     ax = axes(ax, "Learning curve", "Training rows", "RMSE" if "train_rmse" in curve else "Mean deviance")
     (training,) = ax.plot(rows, floats(curve, curve.columns[1]), "o-", color=BLUE, markersize=4)

@@ -146,7 +146,7 @@ def _answers(
     if len(plans) > limits.REFITS:
         raise LimitError(
             f"Each of the {len(plans):,} groups would go through the rows, and the limit is "
-            f"{limits.REFITS:,}. Pick one: models[label] in Python, or --only LABEL."
+            f"{limits.REFITS:,}. Pick one with --only LABEL."
         )
     first, record = fitted[0]
     needed = [*labels, *replace(record.sample, required=()).columns, *(record.group or ())[:1]]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from html import escape
 
+from ordinate.keywords import in_callers_terms
 from ordinate.model.text.blocks import Block, Bullets, Footnote, Heading, Paragraph, TextTable, shortened
 from ordinate.text import counted, printable
 
@@ -19,9 +20,9 @@ def _drawn(block: Block) -> str:
         case Heading(formulas, lead):
             return "".join(f"<p>{_tag('code', shortened(text))}</p>" for text in formulas) + _tag("p", lead)
         case Paragraph(text) | Footnote(text):
-            return _tag("p", text)
+            return _tag("p", in_callers_terms(text))
         case Bullets(title, items, if_none):
-            entries = "".join(_tag("li", item) for item in items or [if_none])
+            entries = "".join(_tag("li", in_callers_terms(item)) for item in items or [if_none])
             return f"<p>{_tag('strong', title)}</p><ul>{entries}</ul>" if entries else ""
         case TextTable():
             return table_html(block.head(_NOTEBOOK_ROWS))

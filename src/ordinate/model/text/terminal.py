@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal
 
+from ordinate.keywords import in_callers_terms
 from ordinate.model.text.blocks import Block, Bullets, Footnote, Heading, Paragraph, TextTable, shortened
 from ordinate.notes import kind_of
 from ordinate.text import legible, printable
@@ -45,9 +46,9 @@ def _drawn(block: Block) -> list[Line]:
         case Paragraph(text):
             return _wrapped(text)
         case Footnote(text):
-            return _wrapped(text, "dim")
+            return _wrapped(in_callers_terms(text), "dim")
         case Bullets(title, items, if_none):
-            lines = [line for item in items for line in _bullet(item)] or _wrapped(if_none)
+            lines = [line for item in items for line in _bullet(in_callers_terms(item))] or _wrapped(if_none)
             return [(legible(title), "bold"), *lines] if lines else []
         case TextTable():
             return _columns(block) if block.header and block.rows else _facts(block)
