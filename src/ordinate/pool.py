@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_idle = ContextVar("idle threads", default=1)  # a pool's own threads see the default
+_idle = ContextVar("idle threads", default=1)
 
 
 def in_order(job: Callable[[Any], T], items: Iterator[Any], threads: int) -> Iterator[T]:
@@ -23,12 +23,14 @@ def in_order(job: Callable[[Any], T], items: Iterator[Any], threads: int) -> Ite
         return
     from concurrent.futures import Future, ThreadPoolExecutor
 
+    with lending(1):
+        context = copy_context()  # it holds NumPy's error state, and how messages name options
     # A pool for each pass: none is left behind to be broken by a fork.
     pool = ThreadPoolExecutor(threads, thread_name_prefix="ordinate")
     try:
         waiting: deque[Future[T]] = deque()
         for item in items:
-            waiting.append(pool.submit(job, item))
+            waiting.append(pool.submit(context.copy().run, job, item))
             if len(waiting) > threads:
                 yield waiting.popleft().result()
         while waiting:
@@ -49,6 +51,4 @@ def lending(threads: int) -> Iterator[None]:
 
 def shared(job: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
     """`in_order`, in whatever threads were lent. The items must not depend on how many those are."""
-    with lending(1):
-        context = copy_context()  # it holds NumPy's error state
-    return in_order(lambda item: context.copy().run(job, item), iter(items), _idle.get())
+    return in_order(job, iter(items), _idle.get())

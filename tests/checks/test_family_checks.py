@@ -79,6 +79,7 @@ def test_probabilities_that_are_off():
     assert "where the model says" in findings(data, family="binomial")["calibration"]
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_overdispersion_matters_only_to_errors_that_ignore_it():
     data = table(
         "poisson", lambda x, z: 2 + 0.5 * x + np.log(np.random.default_rng(9).gamma(3, size=len(x)) / 3)
@@ -89,6 +90,7 @@ def test_overdispersion_matters_only_to_errors_that_ignore_it():
     assert found.checks.filter(check="dispersion")["verdict"][0] == "allowed for"
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_a_spread_that_the_family_does_not_expect():
     data = table("gamma").with_columns(y=pl.col("y") ** (0.2 + pl.col("z").clip(0, 2) / 3))
     assert "--noise auto" in findings(data, family="gamma")["variance"]
@@ -103,6 +105,7 @@ def test_a_misplaced_point_is_an_outlier(family):
 
 
 @pytest.mark.parametrize("family", NOISES)
+@pytest.mark.usefixtures("with_flags")
 def test_least_squares_is_advised_the_family_that_cures_it(family):
     data = table(family, lambda x, z: 1.2 * x - 0.3 * z)
     found = findings(data)
@@ -112,11 +115,13 @@ def test_least_squares_is_advised_the_family_that_cures_it(family):
     assert findings(data, family=family) == {}
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_an_offset_that_is_a_log_asks_for_a_link():
     assert "--family poisson" in str(findings(DATA, "poisson ~ x + offset(log(years))"))
     assert "--family" not in str(findings(DATA, "poisson ~ x + offset(years)"))
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_wild_rows_are_no_skewed_amount():
     rng = np.random.default_rng(0)
     data = pl.DataFrame({"x": rng.normal(size=200), "z": rng.normal(size=200), "y": rng.normal(50, 1, 200)})

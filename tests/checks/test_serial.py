@@ -92,11 +92,12 @@ def test_durbin_watson_takes_no_difference_between_series():
 
 
 @pytest.mark.parametrize("formula", ["y ~ x | shop", "y ~ x | shop + t"])
+@pytest.mark.usefixtures("with_flags")
 def test_a_shuffled_panel_shows_its_correlation(formula):
     assert "use --se HAC" in serial(shuffled(dynamic(10, 40, 0, 0.5)), formula, **BY_TIME)["finding"]
     assert "cluster the errors by shop" in serial(dynamic(40, 20, 0, 0.5), formula, **BY_TIME)["finding"]
     assert serial(dynamic(100, 8, 0, 0), formula, **BY_TIME)["verdict"] == "fine"
-    assert serial(dynamic(10, 40, 0, 0.5), formula, time="t")["verdict"] == "needs series="
+    assert serial(dynamic(10, 40, 0, 0.5), formula, time="t")["verdict"] == "needs --series"
 
 
 @pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + lag(y)"])

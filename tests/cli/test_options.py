@@ -39,6 +39,7 @@ def _words(option):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.usefixtures("with_flags")
 def test_every_flag_is_a_list_or_is_refused_when_repeated(name):
     command = COMMANDS[name]
     options = [each for each in command.params if each.param_type_name == "option"]

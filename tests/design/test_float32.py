@@ -88,6 +88,7 @@ def test_terms_keep_the_boundary_in_fits_predictions_and_updates(terms, tmp_path
         assert updated.n == 96 and updated.estimates == close(right.estimates, 1e-12)
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_a_model_of_format_2_compares_as_it_did(tmp_path):
     """The files were made by the last release of that format, from SINGLES."""
     folder = ROOT / "tests" / "model_files" / "v2-float32"

@@ -142,6 +142,7 @@ def test_intervals_cover_calm_rows_and_wild_ones_alike(formula, noise, interval,
     assert [hits[part].mean() for part in parts] == pytest.approx([0.9] * 4, abs=0.035)
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_a_smooth_finds_a_spread_that_bends():
     rng = np.random.default_rng(0)
     x, grid = rng.uniform(0, 4, 3000), np.linspace(0.5, 3.5, 7)
@@ -181,6 +182,7 @@ def test_questions_and_influence_are_those_of_the_weighted_fit():
 
 
 @pytest.mark.parametrize(("where", "wanted"), [("site == 'calm'", "x"), ("x < 0.5", "site")])
+@pytest.mark.usefixtures("with_flags")
 def test_following_the_advice_of_diagnose_quiets_it(where, wanted):
     rows = made(3000, 0)
     assert f"--noise {wanted} to allow" in " ".join(
@@ -287,6 +289,7 @@ def test_counted_rows_and_several_responses_are_fitted_as_if_written_out():
 
 
 @pytest.mark.parametrize("options", [{"loss": od.Huber()}, {"solver": od.GradientDescent()}])
+@pytest.mark.usefixtures("with_flags")
 def test_what_cannot_take_a_noise_formula_refuses_one_and_is_not_advised_one(options):
     rows = made(1000, 0)
     with pytest.raises(od.OptionError, match="A formula for the noise does not go with"):
@@ -304,6 +307,7 @@ def test_a_penalty_is_that_of_the_weighted_fit(penalty):
     assert_allclose(model.coefficients["estimate"], weighted.coefficients["estimate"], atol=1e-3)
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_a_family_is_sent_to_learned_noise():
     with pytest.raises(od.OptionError, match="--noise auto"):
         od.fit(DATA, "w ~ x", noise=NOISE, family="gamma")

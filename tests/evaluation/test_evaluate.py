@@ -195,6 +195,7 @@ def test_imputation_equals_filling_and_flagging_by_hand(tmp_path):
     assert model.predict({"x": [1.0], "z": [None], "g": ["a"]})["note"][0] == "z is missing and was imputed"
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_losing_every_row_names_the_columns_and_the_flag():
     data = DATA.with_columns(pl.when(pl.col("fold") < 2).then("x"), pl.when(pl.col("fold") >= 2).then("z"))
     with pytest.raises(od.DataError, match=r"x \(100\) and z \(100\).*--missing impute"):
@@ -297,6 +298,7 @@ def test_an_unseen_levels_interval_ignores_the_unit_of_the_weights():
     assert first == pytest.approx(second, rel=1e-9)
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_a_fit_through_every_row_says_so_and_can_still_be_calibrated():
     rng = np.random.default_rng(5)
     x = rng.normal(size=(60, 100))

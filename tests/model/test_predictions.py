@@ -116,6 +116,7 @@ def test_prediction_intervals_need_the_new_rows_weights():
 
 
 @pytest.mark.parametrize("loss", [od.Huber(), od.Quantile(0.7)])
+@pytest.mark.usefixtures("with_flags")
 def test_a_loss_has_no_gaussian_interval_and_says_what_does(loss):
     with pytest.raises(od.OptionError, match=r"Fit by least squares\. Or fit with --conformal"):
         od.fit(AMES, FORMULA, loss=loss).predict(AMES, interval="prediction")

@@ -106,6 +106,7 @@ def test_a_frequency_weight_is_its_rows_written_out_and_a_group_is_its_own_fit()
     assert weighted.distribution(new).quantile(0.9)[new["g"] == "g0-1"] == pytest.approx(expected, rel=1e-6)
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_a_lasso_has_intervals_and_a_slim_model_only_conformal_ones(tmp_path):
     model = od.fit(table(600), "amount ~ x + w", family="gamma", penalty=od.Lasso(0.01), conformal=True)
     model.save(tmp_path / "m.json", slim=True)

@@ -177,6 +177,7 @@ def test_an_evaluation_is_checked_on_its_training_rows(options):
     assert len(drawn(plots.actual_vs_predicted, result).lines[0].get_xdata()) == (result.test or result.cv).n
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_a_picture_that_does_not_suit_says_why(small):
     data, model, _ = small
     for call, message in [

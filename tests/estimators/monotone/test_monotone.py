@@ -85,6 +85,7 @@ def test_it_holds_for_a_yes_or_no_with_gaps_and_an_unseen_level():
         assert np.diff(model.predict(rows)["prediction"]).min() > -1e-12
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_a_monotone_date_gets_no_cycles():
     days = pl.date_range(date(2020, 1, 1), date(2020, 4, 29), eager=True)
     data = DATA[:120].select(day=days, y=pl.col("y") + np.arange(120) % 7 + np.arange(120) / 20)

@@ -228,6 +228,7 @@ def test_a_plain_term_beside_a_pair_holds_the_overall_line(pair):
     assert model.std_errors["z"] == pytest.approx(line.std_errors["z"], rel=0.1)
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_the_advice_of_an_anova_under_auto_works():
     formula = "wavy ~ x + smooth(z) + (1 | shop)"
     with pytest.raises(od.OptionError, match=r"without --auto.*may write smooths and random effects"):

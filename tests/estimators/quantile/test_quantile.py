@@ -149,6 +149,7 @@ def test_notes(y, formula, note, tmp_path):
     assert note in str(od.load(tmp_path / "model.json"))
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_absorbed_levels_get_coefficients(tmp_path):
     rng = np.random.default_rng(0)
     data = {"y": rng.normal(size=101), "x": rng.normal(size=101), "g": rng.integers(0, 4, 101)}
@@ -198,6 +199,7 @@ def test_evaluate_chooses_by_the_pinball_loss():
         ({"se": "HAC"}, "; check that the lags or clusters"),
     ],
 )
+@pytest.mark.usefixtures("with_flags")
 def test_advice_on_serial_correlation_goes_by_the_errors_that_the_fit_has(options, advice):
     rng = np.random.default_rng(0)
     x = rng.normal(size=300)

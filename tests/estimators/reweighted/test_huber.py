@@ -95,6 +95,7 @@ def test_intervals_cover_under_heavy_tails(se, uneven):
     assert 0.905 < np.mean(covered) < 0.995  # three standard errors of 240 draws
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_it_names_the_wild_rows_and_leaves_out_gaussian_figures():
     model = fit()
     assert "most of all data row 7 (weight" in model.notes[0] and "), 90 (weight" in model.notes[0]
@@ -171,6 +172,7 @@ def test_text_is_parsed_once_if_there_is_room(monkeypatch, room):
     assert figures(model) == like(fit(cluster="firm")) and "data row 7 " in model.notes[0]
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_the_checks_point_to_the_losses_and_the_advice_works():
     findings = " ".join(od.fit(DATA, FORMULA).diagnose(DATA).findings)
     assert findings.count("--huber or --quantile 0.5") == 2

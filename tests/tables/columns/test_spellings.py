@@ -108,6 +108,7 @@ def test_same_as_clean(tmp_path, form):
 
 
 @pytest.mark.parametrize("form", REFUSED)
+@pytest.mark.usefixtures("with_flags")
 def test_message_names_the_cause(tmp_path, form):
     content, *phrases = REFUSED[form]
     if form == "infinity":  # a prediction is owed for every other row
@@ -118,6 +119,7 @@ def test_message_names_the_cause(tmp_path, form):
 
 
 @pytest.mark.parametrize("form", SETTLED)
+@pytest.mark.usefixtures("with_flags")
 def test_the_option_in_the_message_settles_it(tmp_path, form):
     content, advice, options = SETTLED[form]
     assert_refused(saved(tmp_path, content), advice)
@@ -169,6 +171,7 @@ def test_doubtful_categories_need_c(cells, phrase):
 
 @pytest.mark.parametrize("sep", [";", "\t"])
 @pytest.mark.parametrize(("mark", "slope"), [(".", 2), (",", 0.002)])
+@pytest.mark.usefixtures("with_flags")
 def test_two_readings_of_a_number(sep, mark, slope):
     content = "y;x\n3;1.500\n5;2.500\n9;4.500\n".replace(";", sep)
     with pytest.raises(od.DataError, match=r"'1\.500' could be 1\.5 or 1500.*--decimal"):
@@ -177,6 +180,7 @@ def test_two_readings_of_a_number(sep, mark, slope):
 
 
 @pytest.mark.parametrize("time", ["", " 10:30"])
+@pytest.mark.usefixtures("with_flags")
 def test_two_readings_of_a_date(time):
     content = f"y,x\n0,03/04/2020{time}\n30,03/05/2020{time}\n"
     with pytest.raises(od.DataError, match="--date-format %d/%m/%Y or --date-format %m/%d/%Y"):
@@ -185,6 +189,7 @@ def test_two_readings_of_a_date(time):
     assert fit(content, date_format="%m/%d/%Y").estimates["x"] == pytest.approx(30)
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_dates_that_fit_no_spelling_are_not_a_category():
     with pytest.raises(od.DataError, match="'25/03/2020' is not a date"):
         fit(column(["25/03/2020", "26/03/2020"] * 4), date_format="%m/%d/%Y")
@@ -236,6 +241,7 @@ def test_a_ragged_row_is_seen_when_every_column_is_read(row, cells, tmp_path):
 
 @pytest.mark.parametrize("formula", ["y ~ x", "x ~ y"])
 @pytest.mark.parametrize("cell", ["3.2 b", "<0.5", "<LOD", "12 kg", "5*", '"1,2,3"', "½", "3-4"])
+@pytest.mark.usefixtures("with_flags")
 def test_a_cell_with_a_value_is_not_called_missing(cell, formula):
     with pytest.raises(od.DataError, match=r"data row 3: .* is not a number. Mend each such") as caught:
         fit(column([cell if i % 5 == 2 else i + 0.25 for i in range(30)]), formula)
@@ -247,12 +253,14 @@ def test_a_flagged_first_row_is_no_row_of_units():
         fit(column(["3.2 b", *(i + 0.25 for i in range(30))]))
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_values_among_codes_or_late_numbers_are_not_called_missing():
     assert "--na" not in " ".join(fit(column(["1", "2", "3", "4+"] * 4)).notes)
     with pytest.raises(od.DataError, match=r"such as '<1'. Put a number in each"):
         fit(column(["<1"] * 10_001 + list(range(30))))
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_only_a_blank_date_is_called_missing():
     days = [f"2020-03-{day}" for day in range(10, 30)]
     with pytest.raises(od.DataError, match="--na '0000-00-00'"):
@@ -261,6 +269,7 @@ def test_only_a_blank_date_is_called_missing():
         fit(column([*days, "2020-02-30", *days]))
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_notes_at_the_top_of_a_frame_are_not_taken_for_totals():
     scores = ["Total score", '{"ImportId":"QID3"}', *(f"{i * i / 8}" for i in range(20))]
     data = pl.DataFrame({"y": scores, "x": ["Age?", "{}", *(f"{i / 4}" for i in range(20))]})

@@ -55,6 +55,7 @@ def workbook(path, rows):
 
 
 @pytest.mark.parametrize(("cell", "value"), [("3,5", 3.5), ("3,500", 3.5)])
+@pytest.mark.usefixtures("with_flags")
 def test_number_cells_stay_numbers(tmp_path, cell, value):
     path = workbook(
         tmp_path / "a.xlsx", [("y", "x"), (2 * value, cell), *((2 * v, v) for v in 1.125 + np.arange(9))]
@@ -64,6 +65,7 @@ def test_number_cells_stay_numbers(tmp_path, cell, value):
     assert od.fit(od.Source(path, decimal=","), "y ~ x").estimates["x"] == pytest.approx(2)
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_a_sheet_without_a_header_and_with_a_footer(tmp_path):
     path = workbook(tmp_path / "a.xlsx", [*DATA[:, :2].rows(), (), ("Source: a survey",)])
     with pytest.raises(od.OrdinateError, match="--no-header"):
@@ -142,6 +144,7 @@ def test_other_formats_are_named(tmp_path, name, word):
 
 
 @pytest.mark.parametrize("options", [{}, {"separator": " "}, {"separator": ";", "decimal_comma": True}])
+@pytest.mark.usefixtures("with_flags")
 def test_no_header(options):
     content = DATA[:, :2].write_csv(include_header=False, **options)
     with pytest.raises(od.OrdinateError, match="--no-header"):
@@ -152,6 +155,7 @@ def test_no_header(options):
 
 
 @pytest.mark.parametrize("footer", ["\nSource: a survey\n", "Source: a survey,,\nNotes,,\n"])
+@pytest.mark.usefixtures("with_flags")
 def test_a_footer_can_be_left_out(footer):
     with pytest.raises(od.DataError, match=r"--rows 60\."):
         od.fit(text(DATA.write_csv() + footer), "y ~ x")
@@ -190,6 +194,7 @@ def changed(column, value, rows=ROW >= 57):
 @pytest.mark.parametrize(
     ("formula", "cluster"), [("y ~ soil", None), ("y ~ x | soil", None), ("y ~ x", "soil")]
 )
+@pytest.mark.usefixtures("with_flags")
 def test_a_level_spelled_na(formula, cluster):
     data = changed("soil", "NA")
     assert notes(od.Source(data, chunk_rows=20), formula, cluster=cluster).count("--na NA") == 1
@@ -206,6 +211,7 @@ def test_near_twins():
 @pytest.mark.parametrize(
     ("spelling", "pattern"), [("%Y-%m", "%Y-%m"), ("%m/%Y", "%m/%Y"), ("%b-%y", "%B-%y")]
 )
+@pytest.mark.usefixtures("with_flags")
 def test_dates_read_as_levels(spelling, pattern):
     data = DATA.with_columns(day=pl.date(2022, ROW % 9 + 1, 1).dt.strftime(spelling))
     assert f"--date-format {pattern}." in notes(data, "y ~ day")
@@ -213,12 +219,14 @@ def test_dates_read_as_levels(spelling, pattern):
 
 
 @pytest.mark.parametrize(("column", "code"), [("x", -999), ("x", 9999), ("y", -99)])
+@pytest.mark.usefixtures("with_flags")
 def test_a_repeated_far_off_value(column, code):
     data = changed(column, code)
     assert f"--na {code}." in notes(od.Source(data, chunk_rows=20), "y ~ x")
     assert_line(od.Source(data, na=[code]), rows=57)
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_ordinary_data_raise_no_doubt():
     for x in ((pl.col("x") * 15).clip(0, 99), (ROW % 2) * (pl.col("x") + 900), ROW % 5 + 95):
         assert not notes(DATA.with_columns(x=x), "y ~ x")
@@ -242,6 +250,7 @@ IDS = tuple(json.dumps({"ImportId": f"QID{i}"}) for i in range(3))
         ([DATA.columns, ("In thousands",), QUESTIONS], 2),
     ],
 )
+@pytest.mark.usefixtures("with_flags")
 def test_rows_under_the_header(tmp_path, top, skip, form):
     path, rows = tmp_path / f"a.{form}", [*top, *DATA.rows()]
     if form == "xlsx":
@@ -254,6 +263,7 @@ def test_rows_under_the_header(tmp_path, top, skip, form):
     assert_line(od.Source(path, skip=skip))
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_questions_above_a_scale_do_not_make_it_a_category():
     rows = "".join(f"{y},{i % 5}\n" for i, y in enumerate(DATA["y"]))
     with pytest.raises(od.DataError, match=r"--skip 2\b"):
@@ -313,6 +323,7 @@ def test_a_bare_na_among_quoted_text_is_missing(dialect):
 
 @pytest.mark.parametrize(("formula", "cluster"), [("y ~ soil", None), ("y ~ 1", "soil")])
 @pytest.mark.parametrize(("other", "is_doubtful"), [("NA", False), ('"an NA, too"', True)])
+@pytest.mark.usefixtures("with_flags")
 def test_a_quoted_na_beside_a_bare_one_is_not_doubted(formula, cluster, other, is_doubtful):
     data = text(as_r_writes([other, '"clay"', '"NA"'] * 20), rows=50)
     assert ("--na NA" in notes(data, formula, cluster=cluster)) == is_doubtful

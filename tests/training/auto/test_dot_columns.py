@@ -49,6 +49,7 @@ def said(model):
         ([f"2024/03/{1 + i % 28:02} {1 + i % 11}:{i:02}:07 PM GMT+5:30" for i in range(N)], "date", None),
     ],
 )
+@pytest.mark.usefixtures("with_flags")
 def test_a_hard_column_is_left_out_and_the_advice_brings_it_back(cells, advice, option, tmp_path):
     path = written(tmp_path / "a.csv", DATA.with_columns(odd=pl.Series(cells)))
     model, without = od.fit(path, **QUICK), od.fit(DATA, **QUICK)
@@ -183,6 +184,7 @@ def test_other_numbers_of_eight_digits_stay_numbers(name, values):
     assert "dates" not in said(model) and model.predict({"x": [1.0], name: [7]})["prediction"][0] < 0
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_monthly_text_that_is_left_out_gets_advice_that_works():
     data = DATA.with_columns(odd=pl.Series([f"{2000 + i // 12}-{1 + i % 12:02}" for i in range(N)]))
     assert "pass --date-format %Y-%m." in said(od.fit(data, **QUICK))

@@ -63,6 +63,7 @@ def test_huber_finds_the_pair_among_wild_rows():
     assert auto(wild, loss=od.Huber()).score(NEW).rmse < 0.3
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_a_bounded_column_is_one_line_in_no_pair_and_is_named():
     model = auto(bounds={"a": (0.5, None)})
     assert [name for name in model.estimates if "a" in name] == ["a"] and model.estimates["a"] == 0.5
@@ -77,6 +78,7 @@ def test_a_bounded_column_is_one_line_in_no_pair_and_is_named():
         ({"bounds": {"smooth(c)": (0, None)}}, "--rising or --falling"),
     ],
 )
+@pytest.mark.usefixtures("with_flags")
 def test_what_cannot_take_hats_is_refused_and_takes_a_cubic_smooth(options, message):
     with pytest.raises(od.OptionError, match=message):
         auto(**options)

@@ -54,6 +54,7 @@ def test_predictors_stay(name, x, y):
 
 
 @pytest.mark.parametrize("name", ["id", "Unnamed: 0", "rownames", "...1", "#", "PassengerId", "Order No."])
+@pytest.mark.usefixtures("with_flags")
 def test_a_column_named_as_an_identifier_goes_whatever_it_predicts(name):
     assert is_left_out(name, 1000 + 7 * COUNT, COUNT + noise())
 
@@ -62,10 +63,12 @@ def test_a_column_named_as_an_identifier_goes_whatever_it_predicts(name):
     ("x", "y"),
     [(COUNT, noise()), (COUNT - 1, np.sort(noise())), (COUNT + 500, -np.sort(noise(size=3).round()))],
 )
+@pytest.mark.usefixtures("with_flags")
 def test_a_count_of_rows_goes_under_any_name(x, y):
     assert is_left_out("X", x, y)
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_a_count_of_rows_shows_in_a_few_of_them(monkeypatch):
     assert is_left_out("X", np.arange(200), np.sort(noise(200)), where="z > 0.5")
     monkeypatch.setattr(survey, "_DRAWN_ROWS", 100)
@@ -73,6 +76,7 @@ def test_a_count_of_rows_shows_in_a_few_of_them(monkeypatch):
     assert not is_left_out("X", np.arange(5000), np.sqrt(np.arange(5000)))
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_copies_of_rows_do_not_hide_an_identifier():
     assert is_left_out("id", COUNT, noise(), copies=2)
     assert is_left_out("id", COUNT, noise(), frequency_weights="w")

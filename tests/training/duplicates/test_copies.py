@@ -71,6 +71,7 @@ def test_uneven_copies_are_not_memorised(counts):
     assert model.score(NEW).rmse < 1.2 and 0.8 < model.sigma < 1.2 and model.n == sum(counts)
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_a_true_pair_is_still_found_among_copies():
     data = one_cause(200).with_columns(y=pl.col("y") + 2 * pl.col("b") * pl.col("c"))
     assert "--auto found 1 pair: smooth(b, c, hats=7)." in od.fit(pl.concat([data] * 3), target="y").notes

@@ -187,6 +187,7 @@ def test_advice_on_too_many_levels_suits_the_model():
         assert ("absorb it" in str(caught.value), "sgd" in str(caught.value)) == (absorb, sgd)
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_conformal_is_advised_as_a_fit_option_only_if_it_is_lacking():
     for conformal in (False, True):
         with pytest.raises(od.OptionError, match="--interval conformal") as caught:

@@ -132,6 +132,7 @@ def test_groups_share_the_form_and_the_error(tmp_path):
     assert models["a"].details["held_out_rows"] == 40 and "pooled over every" in " ".join(str(models).split())
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_update_merge_and_like_keep_the_target(model, by_hand):
     later = rooms(seed=1)
     like = od.fit(later, target=NAME.lower(), like=model, **PLAIN)
@@ -141,7 +142,7 @@ def test_update_merge_and_like_keep_the_target(model, by_hand):
         assert "held_out_rmse" not in each.details and "held-out error was" in " ".join(each.notes)
     with pytest.raises(od.OptionError, match=r"cannot be merged.* --like"):
         od.merge(model, od.fit(rooms(seed=1, product=False), target=NAME, **PLAIN))
-    with pytest.raises(od.OptionError, match="only one was fitted with target"):
+    with pytest.raises(od.OptionError, match="only one was fitted with --target"):
         od.merge(model, by_hand)
     with pytest.raises(od.OptionError, match="like is a model of the target"):
         od.fit(later, target="beds", like=model)
@@ -202,6 +203,7 @@ def test_refusals(function, options, message):
         function(DATA.with_columns(day=pl.date(2020, 1, 1), grade=pl.Series(list("abcd") * 40)), **options)
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_the_command_prints_reports_and_gives_advice_that_works(tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     path, page, saved = tmp_path / "rooms.csv", tmp_path / "r.html", tmp_path / "m.json"

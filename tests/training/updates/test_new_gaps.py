@@ -92,6 +92,7 @@ def test_arrays_with_gaps_are_not_dropped_from_a_model_that_imputes():
         od.update(first, (later[["a"]].to_numpy(), later["y"].to_numpy()))
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_a_merge_takes_the_fill_of_the_part_that_had_gaps():
     clean, holed = table([], 0).with_columns(pl.col("a") + 7), table(["a"], 1)
     first, second = (od.fit(rows, "y ~ a + b", missing="impute") for rows in (clean, holed))

@@ -176,6 +176,7 @@ def test_the_forgetting_factor_is_a_share(data, forget):
             call()
 
 
+@pytest.mark.usefixtures("with_flags")
 def test_learned_bases_stay_fixed(data, tmp_path):
     formula = "y ~ ns(x, df=3) + scale(z) + town"
     first = reloaded(od.fit(data[:120], formula, missing="impute"), tmp_path)
