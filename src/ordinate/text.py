@@ -17,7 +17,7 @@ _PLAIN_SIGNS |= {"σ": "sigma", "θ": "theta", "λ": "lambda", "χ": "chi", "τ"
 
 
 def as_typed(flag: str, keyword: str) -> str:
-    """An option as this user wrote it: a flag of the command, or a keyword in Python."""
+    """An option as this user wrote it, where `keywords.py` could not tell the keyword from the flag."""
     return flag if IN_COMMAND.get() else keyword
 
 
