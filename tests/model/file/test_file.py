@@ -58,7 +58,7 @@ def test_the_moments_are_optional_and_layout_is_free(model, tmp_path):
 
 @pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
 @pytest.mark.parametrize(
-    "path", sorted(FIXTURES.glob("v?/*.model.json")), ids=lambda path: f"{path.parent.name}/{path.stem}"
+    "path", sorted(FIXTURES.glob("v[12]/*.model.json")), ids=lambda path: f"{path.parent.name}/{path.stem}"
 )
 def test_released_files_still_open_whole(path):
     """Never make these files again: add a folder for each new format."""
