@@ -6,8 +6,8 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
-from ordinate.display.plots import canvas
-from ordinate.display.plots.effects import effect_of
+from ordinate.display.plots.drawing import canvas
+from ordinate.display.plots.effects.pictures import effect_of
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.report.sentences import effect_sentence
 

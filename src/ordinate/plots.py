@@ -7,7 +7,7 @@ give them `model.diagnose(data)` instead.
 from ordinate.display.plots.adjusted_means import means
 from ordinate.display.plots.descent import descent_animation, loss, loss_contours
 from ordinate.display.plots.drivers import explain, importance
-from ordinate.display.plots.effects import effect, fitted_curve
+from ordinate.display.plots.effects.pictures import effect, fitted_curve
 from ordinate.display.plots.estimates import coefficient_by_group, coefficients
 from ordinate.display.plots.event_study import event_study
 from ordinate.display.plots.forecasts import error_by_step, forecast

@@ -9,7 +9,7 @@ from helpers import ROOT
 from panels import reloaded
 
 import ordinate as od
-from ordinate.display.plots.curves import Effect
+from ordinate.display.plots.effects.curves import Effect
 from ordinate.display.plots.profiles import Profiler
 
 pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")

@@ -80,8 +80,8 @@ def plot(
     Example: ordinate plot m.json ames.csv --kind effect --term Year_Built -o year.png
     """
     from ordinate import plots
-    from ordinate.display.plots import canvas
     from ordinate.display.plots.descent import save_animation
+    from ordinate.display.plots.drawing import canvas
 
     moving = kind == "descent-animation"
     draw = getattr(plots, kind.replace("-", "_"))

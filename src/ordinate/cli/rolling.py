@@ -71,7 +71,8 @@ def rolling(
     )
     if not plot:
         return work(keep=names_in(keep), output=output)  # type: ignore[no-any-return]
-    from ordinate.display.plots import canvas, over_time
+    from ordinate.display.plots import over_time
+    from ordinate.display.plots.drawing import canvas
 
     canvas.format_of(plot)
     canvas.save(partial(over_time.coefficient_over_time, work(), term=term[0] if term else None), plot)

@@ -115,7 +115,8 @@ def evaluate(
     """
     outputs.check([rows.data, validation, test], curve_plot)
     if curve_plot:
-        from ordinate.display.plots import canvas, tuning
+        from ordinate.display.plots import tuning
+        from ordinate.display.plots.drawing import canvas
 
         canvas.format_of(curve_plot)
     source = rows.source()

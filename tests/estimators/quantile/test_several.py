@@ -12,7 +12,7 @@ from helpers import ROOT, estimates, run
 
 import ordinate as od
 from ordinate import plots
-from ordinate.display.plots.canvas import blank
+from ordinate.display.plots.drawing.canvas import blank
 from ordinate.estimators.quantile import estimator
 from ordinate.scan.scanner import Scanner
 

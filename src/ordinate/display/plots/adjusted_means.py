@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from ordinate.answers.question import names_in
 from ordinate.arguments import checked
 from ordinate.design.questions.inverse import inverse_of
-from ordinate.display.plots.canvas import COLOURS, axes, legend
-from ordinate.display.plots.labels import name_rows, room_for_names, short
+from ordinate.display.plots.drawing.canvas import COLOURS, axes, legend
+from ordinate.display.plots.drawing.labels import name_rows, room_for_names, short
 from ordinate.display.plots.rows import floats, model_of
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation

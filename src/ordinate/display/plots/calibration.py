@@ -5,10 +5,10 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from ordinate.display.plots.binning import Groups
-from ordinate.display.plots.canvas import BLUE, GREY, ORANGE, axes, legend, log_ticks
+from ordinate.display.plots.drawing.canvas import BLUE, GREY, ORANGE, axes, legend, log_ticks
+from ordinate.display.plots.drawing.scales import Chances, Means, mark_chances
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.plots.rows import floats
-from ordinate.display.plots.scales import Chances, Means, mark_chances
 from ordinate.fitted.likelihoods.family import family_of
 from ordinate.text import number
 

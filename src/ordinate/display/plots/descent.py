@@ -13,10 +13,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ordinate.arguments import checked
-from ordinate.display.plots import canvas
-from ordinate.display.plots.canvas import BLUE, INK, ORANGE, axes, legend, log_ticks
+from ordinate.display.plots.drawing import canvas
+from ordinate.display.plots.drawing.canvas import BLUE, INK, ORANGE, axes, legend, log_ticks
+from ordinate.display.plots.drawing.labels import label_points, short
 from ordinate.display.plots.estimates import places_of
-from ordinate.display.plots.labels import label_points, short
 from ordinate.display.plots.rows import floats, model_of
 from ordinate.errors import ConvergenceError, OptionError
 from ordinate.evaluation.result import Evaluation

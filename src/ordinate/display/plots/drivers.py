@@ -13,10 +13,10 @@ from ordinate.arguments import checked
 from ordinate.design.bases.bumps import Joint
 from ordinate.design.design import MISSING_LEVEL, Design
 from ordinate.design.functions.calendar import local_label
-from ordinate.display.plots.canvas import BLUE, GREY, INK, ORANGE, PLAIN, axes
-from ordinate.display.plots.labels import name_rows, room_for_names, short
+from ordinate.display.plots.drawing.canvas import BLUE, GREY, INK, ORANGE, PLAIN, axes
+from ordinate.display.plots.drawing.labels import name_rows, room_for_names, short
+from ordinate.display.plots.drawing.ticks import mark_changes
 from ordinate.display.plots.rows import model_of
-from ordinate.display.plots.ticks import mark_changes
 from ordinate.errors import DataError, OptionError, warn
 from ordinate.evaluation.result import Evaluation
 from ordinate.fitted.links import Link, LogitLink, percentage

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from ordinate.arguments import checked
 from ordinate.checks.inflation import overall_deviations, standardising_factors
 from ordinate.display.alignment import headed, shared_names
-from ordinate.display.plots.canvas import COLOURS, GREY, axes, fold_titles, legend
-from ordinate.display.plots.labels import name_rows, room_for_names, short
+from ordinate.display.plots.drawing.canvas import COLOURS, GREY, axes, fold_titles, legend
+from ordinate.display.plots.drawing.labels import name_rows, room_for_names, short
+from ordinate.display.plots.drawing.ticks import mark_changes
 from ordinate.display.plots.rows import floats, model_of
-from ordinate.display.plots.ticks import mark_changes
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.fitted.fit import Fit

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from ordinate.answers.contrasts import Contrasts
 from ordinate.arguments import checked
 from ordinate.design.design import MISSING_LEVEL
-from ordinate.display.plots.canvas import BLUE, GREY, PLAIN, axes, legend
-from ordinate.display.plots.labels import short
+from ordinate.display.plots.drawing.canvas import BLUE, GREY, PLAIN, axes, legend
+from ordinate.display.plots.drawing.labels import short
+from ordinate.display.plots.drawing.ticks import mark_changes
 from ordinate.display.plots.rows import model_of
-from ordinate.display.plots.ticks import mark_changes
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.fitted.fit import Fit

@@ -9,10 +9,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ordinate.display.plots.canvas import BLUE, GREY, INK, ORANGE, axes, legend
-from ordinate.display.plots.labels import short
+from ordinate.display.plots.drawing.canvas import BLUE, GREY, INK, ORANGE, axes, legend
+from ordinate.display.plots.drawing.labels import short
+from ordinate.display.plots.drawing.ticks import mark_dates
 from ordinate.display.plots.rows import floats
-from ordinate.display.plots.ticks import mark_dates
 from ordinate.errors import OptionError
 from ordinate.evaluation.backtest_result import Backtest
 from ordinate.forecasting.histories import Histories

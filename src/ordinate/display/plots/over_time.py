@@ -8,9 +8,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
-from ordinate.display.plots.canvas import COLOURS, GREY, axes, legend
-from ordinate.display.plots.labels import short
-from ordinate.display.plots.ticks import mark_dates
+from ordinate.display.plots.drawing.canvas import COLOURS, GREY, axes, legend
+from ordinate.display.plots.drawing.labels import short
+from ordinate.display.plots.drawing.ticks import mark_dates
 from ordinate.errors import OptionError
 from ordinate.tables.table import Table
 from ordinate.text import near_or_known, quoted

@@ -6,11 +6,11 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
-from ordinate.display.plots.canvas import BLUE, GREY, ORANGE, axes, legend
+from ordinate.display.plots.drawing.canvas import BLUE, GREY, ORANGE, axes, legend
+from ordinate.display.plots.drawing.labels import short
+from ordinate.display.plots.drawing.ticks import mark_changes
 from ordinate.display.plots.estimates import rows_of_term
-from ordinate.display.plots.labels import short
 from ordinate.display.plots.rows import floats
-from ordinate.display.plots.ticks import mark_changes
 from ordinate.errors import OptionError
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.links import LogLink

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 
 from ordinate.design.quantiles import Quantiles
 from ordinate.display.plots.calibration import draw_binned_residuals, draw_calibration
-from ordinate.display.plots.canvas import GREY, ORANGE, axes, dots, legend
-from ordinate.display.plots.labels import label_points, short
+from ordinate.display.plots.drawing.canvas import GREY, ORANGE, axes, dots, legend
+from ordinate.display.plots.drawing.labels import label_points, short
+from ordinate.display.plots.drawing.scales import Means, scale_of
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.plots.rows import Checkable, Plotted, diagnosed, floats, model_of, sampling_remark
-from ordinate.display.plots.scales import Means, scale_of
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
 from ordinate.fitted.fit import Fit

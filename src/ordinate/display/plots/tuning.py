@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from ordinate.display.plots.canvas import BLUE, COLOURS, GREY, INK, ORANGE, axes, legend, log_ticks
+from ordinate.display.plots.drawing.canvas import BLUE, COLOURS, GREY, INK, ORANGE, axes, legend, log_ticks
+from ordinate.display.plots.drawing.labels import short
 from ordinate.display.plots.estimates import column_spreads
-from ordinate.display.plots.labels import short
 from ordinate.display.plots.rows import floats, model_of
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation

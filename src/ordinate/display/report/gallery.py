@@ -9,15 +9,16 @@ from urllib.parse import quote
 
 import numpy as np
 
-from ordinate.display.plots import descent, effects, estimates, residuals, tuning
-from ordinate.display.plots.canvas import blank, house_style, write
-from ordinate.display.plots.curves import Effect
+from ordinate.display.plots import descent, estimates, residuals, tuning
+from ordinate.display.plots.drawing.canvas import blank, house_style, write
+from ordinate.display.plots.drawing.labels import lines_for
+from ordinate.display.plots.drawing.scales import Chances, Means, scale_of
+from ordinate.display.plots.effects.curves import Effect
+from ordinate.display.plots.effects.heat_map import Surface
+from ordinate.display.plots.effects.pictures import draw_curve, draw_effect, effect_of
 from ordinate.display.plots.event_study import event_study, is_event_study
-from ordinate.display.plots.heat_map import Surface
-from ordinate.display.plots.labels import lines_for
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.plots.quantiles import coefficient_by_quantile
-from ordinate.display.plots.scales import Chances, Means, scale_of
 from ordinate.display.report.sentences import effect_sentence
 from ordinate.errors import OptionError
 from ordinate.evaluation.result import Evaluation
@@ -125,7 +126,7 @@ def _effects_of(profiler: Profiler, driver: Driver) -> Iterator[Effect]:
 
 
 def _effect(effect: Effect | Surface, prefix: str = "") -> list[Picture]:
-    draw, caption = partial(effects.draw_effect, effect), prefix + effect_sentence(effect)
+    draw, caption = partial(draw_effect, effect), prefix + effect_sentence(effect)
     if isinstance(effect, Effect):
         return picture(draw, caption, effect.levels)
     slanted = max(map(len, effect.across.names), default=0)
@@ -135,7 +136,7 @@ def _effect(effect: Effect | Surface, prefix: str = "") -> list[Picture]:
 def of_drivers(model: Model, found: Diagnosis, drivers: Drivers | None) -> Gallery:
     """The effects of the largest drivers and pairs, each with its sentence."""
     profiler, lead = Profiler(found, drivers), _how_to_read(model)
-    pairs = [effects.effect_of(profiler, term, _MOST_LEVELS) for term in _pairs(model, profiler)]
+    pairs = [effect_of(profiler, term, _MOST_LEVELS) for term in _pairs(model, profiler)]
     shown, rest = list[Effect](), list(profiler.drivers)
     while rest and len(shown) + len(pairs) < MOST_EFFECTS:
         shown += _effects_of(profiler, rest.pop(0))
@@ -182,7 +183,7 @@ def _predictions(evaluation: Evaluation | None, found: Diagnosis | None) -> list
 def of_model(model: Model, found: Diagnosis | None, evaluation: Evaluation | None) -> Iterator[Gallery]:
     fit, profiler, pictures = model._fit, found and Profiler(found), []
     if profiler and len(fit.design.predictors) == 1:
-        pictures += picture(partial(effects.draw_curve, profiler, None))
+        pictures += picture(partial(draw_curve, profiler, None))
     if is_event_study(fit):
         caption = "Each period is compared with the reference. Before the event, effects should be near zero."
         pictures += picture(partial(event_study, model), caption)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ordinate.design.questions.inverse import inverse_of
-from ordinate.display.plots.curves import USUAL, Curve, Effect
-from ordinate.display.plots.heat_map import Surface
+from ordinate.display.plots.drawing.scales import Scale, scale_of
+from ordinate.display.plots.effects.curves import USUAL, Curve, Effect
+from ordinate.display.plots.effects.heat_map import Surface
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.plots.rows import floats
-from ordinate.display.plots.scales import Scale, scale_of
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.predictive.noise import with_predictions
 from ordinate.fitted.separated import outcomes_of_levels

@@ -8,14 +8,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
 
-from ordinate.display.plots.averaging import Changes
-from ordinate.display.plots.canvas import BLUE, ORANGE, PLAIN, axes, folded, style_ticks
-from ordinate.display.plots.curves import MOST_IN_OWN_ORDER
-from ordinate.display.plots.labels import name_rows, short
+from ordinate.display.plots.drawing.canvas import BLUE, ORANGE, PLAIN, axes, folded, style_ticks
+from ordinate.display.plots.drawing.labels import name_rows, short
+from ordinate.display.plots.drawing.scales import scale_of
+from ordinate.display.plots.effects.averaging import Changes
+from ordinate.display.plots.effects.curves import MOST_IN_OWN_ORDER
+from ordinate.display.plots.effects.ticks import mark_heights, mark_values
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.plots.rows import floats
-from ordinate.display.plots.scales import scale_of
-from ordinate.display.plots.ticks import mark_heights, mark_values
 from ordinate.kernels.pair import Floats, Ints
 
 _CELLS = 14  # along a number

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.text import Annotation, Text
 from matplotlib.transforms import Bbox
 
-from ordinate.display.plots.canvas import GREY, INK, PLAIN, fold_titles, folded
+from ordinate.display.plots.drawing.canvas import GREY, INK, PLAIN, fold_titles, folded
 from ordinate.text import printable
 
 _ROW_POINTS = 12

@@ -6,8 +6,6 @@ from matplotlib import dates
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
-from ordinate.display.plots.profiles import Profiler
-from ordinate.display.plots.scales import Means, scale_of
 from ordinate.fitted.links import Link, LogLink
 from ordinate.text import number
 
@@ -36,32 +34,8 @@ def mark_changes(axis: Axis, link: Link, centre: float = 0.0) -> None:
     axis.set_ticks(list(ticks), list(ticks.values()))
 
 
-def mark_heights(axis: Axis, profiler: Profiler) -> None:
-    """Tick an axis of predictions. Those of a logged response are percentages about their average."""
-    if isinstance(scale := scale_of(profiler.fit), Means):
-        scale.mark(axis)
-    else:
-        mark_changes(axis, scale.link, profiler.centre)
-
-
 def mark_dates(axis: Axis) -> None:
     # Matplotlib counts days from 1970, as we do.
     locator = dates.AutoDateLocator(minticks=3, maxticks=6)  # type: ignore[no-untyped-call]
     axis.set_major_locator(locator)
     axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-
-
-def mark_values(axis: Axis, profiler: Profiler, column: str) -> None:
-    """Tick an axis at values that its column can have: dates, their parts, two values or whole numbers."""
-    values = profiler.values(column)
-    if profiler.fit.design.kinds[column] == "date":
-        mark_dates(axis)
-    elif names := profiler.names(column):
-        axis.set_ticks(values, [names[value][:3] for value in values])
-    elif len(values) <= 2:
-        axis.set_ticks(values, [number(value, 6) for value in values])
-    elif column in profiler.fit.design.parts:
-        axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 3, 5, 10]))
-        axis.set_major_formatter("{x:.0f}")
-    elif (values % 1 == 0).all():
-        axis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]

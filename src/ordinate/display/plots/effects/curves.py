@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ordinate.answers.averages import Averages
-from ordinate.display.plots.averaging import Changes, budget
 from ordinate.display.plots.binning import Groups
+from ordinate.display.plots.effects.averaging import Changes, budget
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.plots.rows import floats
 from ordinate.kernels.pair import Floats, Ints, Mask

@@ -12,14 +12,14 @@ from matplotlib.axes import Axes
 
 from ordinate.arguments import checked
 from ordinate.display.plots.binning import Groups
-from ordinate.display.plots.canvas import BLUE, COLOURS, GREY, ORANGE, axes, dots, legend
-from ordinate.display.plots.curves import MOST_CURVES, Curve, Effect
-from ordinate.display.plots.heat_map import Surface, draw_heat_map
-from ordinate.display.plots.labels import name_rows, room_for_names, short
+from ordinate.display.plots.drawing.canvas import BLUE, COLOURS, GREY, ORANGE, axes, dots, legend
+from ordinate.display.plots.drawing.labels import name_rows, room_for_names, short
+from ordinate.display.plots.drawing.scales import Chances, Means, scale_of
+from ordinate.display.plots.effects.curves import MOST_CURVES, Curve, Effect
+from ordinate.display.plots.effects.heat_map import Surface, draw_heat_map
+from ordinate.display.plots.effects.ticks import mark_heights, mark_values
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.plots.rows import Checkable, diagnosed, floats
-from ordinate.display.plots.scales import Chances, Means, scale_of
-from ordinate.display.plots.ticks import mark_heights, mark_values
 from ordinate.errors import OptionError
 from ordinate.fitted.likelihoods.family import family_of
 from ordinate.kernels.pair import Floats

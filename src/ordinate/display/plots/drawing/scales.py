@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from matplotlib.axis import Axis
 
-from ordinate.display.plots.labels import short
+from ordinate.display.plots.drawing.labels import short
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.links import Link, LogitLink, LogLink, percentage, points
 from ordinate.text import number
