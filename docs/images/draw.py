@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import polars as pl
 from matplotlib.figure import Figure
 
 import ordinate as od
@@ -54,9 +55,15 @@ for name, draw in {
     figure.savefig(f"docs/images/{name}.png", dpi=100)
 
 curve = "log(Sale_Price) ~ poly(Gr_Liv_Area, 3) + Year_Built + Neighborhood"
-batch = od.fit(DATA, "Sale_Price ~ Gr_Liv_Area + Bedroom_AbvGr", solver=od.GradientDescent())
+line = od.fit(DATA, "Sale_Price ~ Gr_Liv_Area")
+features = pl.col("Gr_Liv_Area", "Bedroom_AbvGr")
+scaled = pl.read_csv(DATA).select("Sale_Price", (features - features.mean()) / features.std(ddof=0))
+scaled.columns = ["price", "area", "bedrooms"]
+textbook = od.GradientDescent(learning_rate=0.0003, precondition=False)
+batch = od.fit(scaled, "price ~ area + bedrooms", solver=textbook)
 for name, ax in {
-    "line": plots.fitted_curve(od.fit(DATA, "Sale_Price ~ Gr_Liv_Area"), DATA),
+    "line": plots.fitted_curve(line, DATA),
+    "residuals": plots.residuals(line, DATA),
     "area": plots.effect(od.fit(DATA, curve), DATA, term="Gr_Liv_Area"),
     "descent": plots.loss_contours(batch),
 }.items():
