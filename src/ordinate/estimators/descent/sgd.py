@@ -28,6 +28,7 @@ from ordinate.scan.plans import Plan
 from ordinate.solvers.problem import CONSTANT, Problem
 from ordinate.solvers.solution import Solution
 from ordinate.tables.arrays import ArrayTable, is_sparse
+from ordinate.text import counted
 
 CHECKED_COLUMNS = 256  # up to here the moments are cheap, and are taken to measure the result against
 
@@ -71,7 +72,9 @@ class StochasticDescent(DescentEstimator):
         solution = replace(solution, method="stochastic gradient descent", digits=None, trace=outcome.trace)
         if outcome.converged:
             return solution
-        failure = f"Stochastic gradient descent did not converge in {outcome.descent.count:,} epochs."
+        failure = (
+            f"Stochastic gradient descent did not converge in {counted(outcome.descent.count, 'epoch')}."
+        )
         note = Note("unconverged", f"{failure} Raise --epochs or --tol, or use the exact solver.")
         return replace(solution, notes=(*solution.notes, note))
 
