@@ -25,34 +25,31 @@ def main(names, only_avx2):
         os.environ.pop(name, None)
     if only_avx2:
         os.environ.update(ONLY_AVX2)
-    import arena
-    import categories
-    import claims
-    import cliffs
     import common
-    import comparisons
-    import deployment
-    import families
-    import family_intervals
-    import formula_forecasts
-    import latency
-    import levels
-    import log_loss
-    import losses
-    import mixed_tests
-    import monotone
-    import panels
-    import prediction
-    import quality
-    import quantiles
-    import rolling
-    import scaling
-    import serial_errors
-    import series
-    import speed
-    import survey
-    import trends
-    import varying_noise
+    from accuracy import arena, claims, family_intervals, log_loss, prediction, quality, series, trends
+    from simulations import (
+        comparisons,
+        formula_forecasts,
+        mixed_tests,
+        monotone,
+        serial_errors,
+        survey,
+        varying_noise,
+    )
+    from timing import (
+        categories,
+        cliffs,
+        deployment,
+        families,
+        latency,
+        levels,
+        losses,
+        panels,
+        quantiles,
+        rolling,
+        scaling,
+        speed,
+    )
 
     from ordinate.kernels import dispatch
 

@@ -1,4 +1,4 @@
-"""The check for a slope that differs between levels. `benchmarks/mixed_tests.py` simulates it."""
+"""The check for a slope that differs between levels. `benchmarks/simulations/mixed_tests.py` simulates it."""
 
 import numpy as np
 import polars as pl

@@ -73,7 +73,3 @@ def latency():
         warnings.simplefilter("ignore")
         many_groups()
         one_row()
-
-
-if __name__ == "__main__":
-    latency()

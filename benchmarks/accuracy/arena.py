@@ -5,9 +5,9 @@ import time
 
 import numpy as np
 import polars as pl
-from quality import REFERENCE
 
 import ordinate as od
+from accuracy.quality import REFERENCE
 
 PEERS = {"lightgbm": "LightGBM", "catboost": "CatBoost", "ebm": "EBM"}  # each with its defaults
 

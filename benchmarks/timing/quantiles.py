@@ -2,9 +2,9 @@
 
 import numpy as np
 from common import race, race_processes, slopes
-from speed import large_files
 
 import ordinate as od
+from timing.speed import large_files
 
 
 def heavy_tailed(count=1_000_000):

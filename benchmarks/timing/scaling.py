@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from common import RESULTS
+from common import HERE, RESULTS
 
 import ordinate as od
 
@@ -158,8 +158,8 @@ def scaling():
     )
     print(f"  {'':16}{'levels':>7}{'small':>10}{'':8}" + "".join(f"{'10× ' + way:>17}  " for way in FAIR))
     # A process of its own, whose BLAS has no idle threads to spin and be counted.
-    command = ["env", "OPENBLAS_NUM_THREADS=1", sys.executable, __file__]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+    command = ["env", "OPENBLAS_NUM_THREADS=1", sys.executable, "-m", __name__]
+    with subprocess.Popen(command, cwd=HERE, stdout=subprocess.PIPE) as process:
         for name, found in map(json.loads, process.stdout):
             small = found["small"]
             grown = "".join(growth(way, small, found[way]) for way in FAIR if way in found)

@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 import polars as pl
-from common import DATA, agree, report
+from common import DATA, HERE, agree, report
 
 import ordinate as od
 
@@ -46,8 +46,8 @@ def measured(work, files, formula, *clusters):
     """`files` has a path for each number of rows."""
     seconds, megabytes = {}, {}
     for rows, path in files.items():
-        command = [sys.executable, __file__, path, formula, *clusters]
-        runs = [json.loads(subprocess.check_output(command)) for _ in range(3)]
+        command = [sys.executable, "-m", __name__, path, formula, *clusters]
+        runs = [json.loads(subprocess.check_output(command, cwd=HERE)) for _ in range(3)]
         seconds[f"{rows:,} rows"], megabytes[f"{rows:,} rows"] = np.median(runs, axis=0).tolist()
     report(work, seconds, megabytes)
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 from common import race, race_processes, realistic
-from speed import large_files
 
 import ordinate as od
+from timing.speed import large_files
 
 
 def huber():

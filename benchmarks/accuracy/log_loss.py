@@ -5,9 +5,9 @@ import time
 
 import numpy as np
 import pandas as pd
-from quality import REFERENCE
 
 import ordinate as od
+from accuracy.quality import REFERENCE
 
 _PEERS = ("ngboost", "wasserstein_boosting", "deep_ensemble")
 

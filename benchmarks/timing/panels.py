@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 from common import DATA, race
-from levels import measured
 
 import ordinate as od
+from timing.levels import measured
 
 FIRMS = 4_347
 CASES = (

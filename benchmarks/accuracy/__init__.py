@@ -1,0 +1,1 @@
+"""Errors and intervals on certified problems and on public tables."""

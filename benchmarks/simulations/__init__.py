@@ -1,0 +1,1 @@
+"""Coverage, size and power, where the truth is known."""
