@@ -268,3 +268,9 @@ def test_an_adjustment_that_changes_nothing_says_so(model):
     planned = {a: {(a, "u"): 1, (a, "v"): -1} for a in "pqrs"}
     together = model.means(DATA, "a:b", contrasts=planned, adjust="bonferroni")
     assert together["p_value"].to_list() == pytest.approx((4 * plain["p_value"]).clip(0, 1).to_list())
+
+
+def test_one_pair_with_one_degree_of_freedom_has_students_interval_at_a_high_level():
+    data = {"y": [1.0, 2.0, 4.0], "g": list("aab")}
+    row = od.fit(data, "y ~ g").means(data, "g", pairwise=True, level=0.999).row(0, named=True)
+    assert (row["conf_high"] - row["estimate"]) / row["std_error"] == pytest.approx(stats.t.ppf(0.9995, 1))

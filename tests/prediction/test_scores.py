@@ -13,7 +13,7 @@ from scipy import integrate, stats
 import ordinate as od
 from ordinate import limits
 from ordinate.fitted.distributions.student import StudentT
-from ordinate.prediction.ranking import Ranking
+from ordinate.prediction.roc import RocSums
 from ordinate.prediction.score_sums import ErrorSums, ScoredRows
 
 FURTHER = ("total_ratio", "log_loss", "crps", "coverage")
@@ -128,7 +128,7 @@ def test_rankings_add_in_any_order_and_in_bounded_memory(monkeypatch):
     y = (rng.random(9000) < guess).astype(float)
 
     def parts():
-        return [Ranking.of(guess[at], y[at], 1 - y[at]) for at in np.split(np.arange(9000), [50, 4000])]
+        return [RocSums.of(guess[at], y[at], 1 - y[at]) for at in np.split(np.arange(9000), [50, 4000])]
 
     a, b, c = parts()
     assert (a + b + c).metrics()["auc"] == pytest.approx(roc_auc_score(y, guess), rel=1e-12)

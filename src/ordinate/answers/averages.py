@@ -40,10 +40,8 @@ class ChangedRows:
     @np.errstate(all="ignore")
     def __init__(self, fit: Fit, batch: Batch, changed: Collection[str]) -> None:
         self.fit, self.applied = fit, Applied(fit.linear, encode(fit.design, batch, predicting=True))
-        self._kept_columns, self._kept_effects = (
-            np.ones(len(fit.layout.keys) + 1),
-            fit.effects_asked_for(changed),
-        )
+        self._kept_columns = np.ones(len(fit.layout.keys) + 1)
+        self._kept_effects = fit.effects_asked_for(changed)
         for category in fit.random_effects:
             if category.columns is not None and category.name not in changed:
                 self._kept_columns[category.columns] = 0
@@ -53,7 +51,7 @@ class ChangedRows:
             linear = applied.levels.with_effects(linear)
         else:
             linear += applied.levels.total(fit.levels.effects * self._kept_effects)
-        self.linear = (linear if encoded.offset is None else linear + encoded.offset).hi
+        self.linear = encoded.with_offset(linear).hi
 
     def _are_settled(self) -> Mask:
         levels, applied = self.fit.levels, self.applied

@@ -13,12 +13,12 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from ordinate.answers.question import model_levels
+from ordinate.answers.question import model_levels, too_many_answers
 from ordinate.design.design import Design
 from ordinate.design.expressions import Evaluator
 from ordinate.design.questions.date_parts import with_parts
 from ordinate.design.rows.sample import Sample
-from ordinate.errors import LimitError, OptionError, warn
+from ordinate.errors import OptionError, warn
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.separated import without_separated
 from ordinate.formula.nodes import columns_in
@@ -70,9 +70,7 @@ class Nests:
             options = [(nest.within(row) or ()) if nest and nest.levels else known for row in rows]
             options = [own if own is known else [level for level in own if level in known] for own in options]
             if (count := sum(map(len, options))) > most:
-                raise LimitError(
-                    f"The question has over {most:,} answers, which is too many. Choose some levels with at."
-                )
+                raise too_many_answers(most)
             if not count:
                 parents = listed(self.parents([column]))
                 raise OptionError(

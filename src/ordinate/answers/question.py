@@ -13,7 +13,7 @@ from ordinate.design.crossing import parts_of
 from ordinate.design.design import Design
 from ordinate.design.functions.calendar import DatePart, part_of
 from ordinate.design.questions.counterfactuals import cell_of, cut_of
-from ordinate.errors import OptionError, warn
+from ordinate.errors import LimitError, OptionError, warn
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.separated import outcome
 from ordinate.formula.nodes import columns_in
@@ -190,3 +190,9 @@ def label_columns(fit: Fit, rows: Sequence[Mapping[str, str]], names: Sequence[s
     numbers = [name for name in names if name in fit.design.predictors and fit.design.kinds[name] == "number"]
     frame = pl.DataFrame([pl.Series(name, [row[name] for row in rows], pl.String) for name in names])
     return frame.cast({name: pl.Float64 for name in numbers if model_levels(fit, name) is None})
+
+
+def too_many_answers(most: int) -> LimitError:
+    return LimitError(
+        f"The question has over {most:,} answers, which is too many. Choose some levels with at."
+    )

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -42,7 +42,7 @@ from ordinate.kernels.dispatch import combine, scatter
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import Sparse
 from ordinate.scan.partitions import level_counts
-from ordinate.scan.plans import Plan, add
+from ordinate.scan.plans import AddsByField, Plan
 from ordinate.tables.batch import Batch
 from ordinate.text import as_typed, counted, quoted
 
@@ -53,7 +53,7 @@ _Part = tuple[Encoded, set[int] | None]
 
 
 @dataclass(frozen=True, eq=False)
-class _Sums:
+class _Sums(AddsByField):
     """Over one group's rows. The arrays have a row for each setting and level, the levels varying fastest."""
 
     count: float
@@ -63,9 +63,6 @@ class _Sums:
     scaled: Floats | None = None  # for an elasticity: as `on_link`, with each row's slope times its own value
     link_levels: Any = None  # as `on_link`, by the levels' effects, if their slopes take part; sparse
     scaled_levels: Any = None  # as `scaled`, likewise
-
-    def __add__(self, later: Self) -> Self:
-        return replace(self, **add(vars(self), vars(later)))
 
 
 def slopes(
@@ -312,11 +309,8 @@ def _through_link(
     if rates is not None:
         rate = sum((_values(fit, part) for part in rates), np.zeros(batch.count))
         rate += 0 if by_effect is None else by_effect @ fit.levels.effects
-        values, by_linear, sums = (
-            first * rate,
-            second * rate,
-            _summed(fit.layout, batch, rates, weighted(first)),
-        )
+        values, by_linear = first * rate, second * rate
+        sums = _summed(fit.layout, batch, rates, weighted(first))
     sums = sums + _summed(fit.layout, batch, [whole], weighted(by_linear))
     sums[:, -1] = members.to_scipy().T @ values
     by_level = weighted(by_linear).to_scipy().T @ levels.indicators() if fit.levels else None
@@ -329,8 +323,7 @@ def _values(fit: Fit, part: _Part) -> Floats:
     """Each row's sum of its terms and offset."""
     encoded, terms = part
     counts = np.array([terms is None or key[0] in terms for key in encoded.rows.keys], np.float64)
-    values = combine(encoded.rows, Applied(fit.linear, encoded).coefficients() * counts)
-    return (values if encoded.offset is None else values + encoded.offset).hi
+    return encoded.with_offset(combine(encoded.rows, Applied(fit.linear, encoded).coefficients() * counts)).hi
 
 
 def _summed(layout: Layout, batch: Batch, parts: Sequence[_Part], members: Sparse) -> Floats:

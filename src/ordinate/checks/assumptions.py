@@ -32,7 +32,7 @@ from ordinate.checks.varying_slopes import varying_slopes
 from ordinate.design.rows.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.family import Family
-from ordinate.fitted.statistics import f_p_value
+from ordinate.fitted.statistics import chi_square_p, f_p_value
 from ordinate.kernels.pair import Floats
 from ordinate.scan.plans import Plan
 from ordinate.text import counted, listed, number
@@ -69,12 +69,6 @@ def _without_tests(fit: Fit, sums: ResidualSums) -> list[Check]:
     return [check for check in (*checks, _collinearity(fit), _leverage(fit, sums)) if check]
 
 
-def _chi_square_p(statistic: float, df: float) -> float:
-    from scipy.special import chdtrc
-
-    return float(chdtrc(df, statistic))
-
-
 def _range(fit: Fit, sums: ResidualSums) -> Check | None:
     """For least squares on yes or no."""
     count = sums.responses.impossible
@@ -95,7 +89,7 @@ def _variance(fit: Fit, sums: ResidualSums) -> Check:
         explained, df = _explained(products[:3, :3], products[:3, 3])
         explained = max(explained - size**2 / n, 0)
         statistic = n * explained / max(products[3, 3] - size**2 / n, 1e-300) if df > 1 else 0.0
-        p_value = _chi_square_p(statistic, max(df - 1, 1))
+        p_value = chi_square_p(statistic, max(df - 1, 1))
         effect = math.sqrt(explained * n) / size
         results.append((statistic, p_value, effect, name))
     test = "Glejser"
@@ -109,7 +103,7 @@ def _variance(fit: Fit, sums: ResidualSums) -> Check:
         explained = max(sums.explained[:, 1] @ sums.explained[:, 1] - mean_part, 0)
         test = "Breusch–Pagan"
         statistic = fit.n * explained / total
-        p_value = _chi_square_p(statistic, df)
+        p_value = chi_square_p(statistic, df)
         if fit.layout.levels and not any(p * len(results) < REAL and e > SPREAD for _, p, e, _ in results):
             beyond_chance = max(explained - df * total / fit.n, 0)
             results.append((statistic, p_value, math.sqrt(beyond_chance / mean_part) / 2, "the terms"))
@@ -202,7 +196,7 @@ def _normality(fit: Fit, sums: ResidualSums) -> Check | None:
     skew = (m3 - 3 * m1 * m2 + 2 * m1**3) / variance**1.5
     excess = (m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4) / variance**2 - 3
     statistic = n / 6 * (skew**2 + excess**2 / 4)
-    p_value = _chi_square_p(statistic, 2)
+    p_value = chi_square_p(statistic, 2)
     effect = max(abs(skew) / SKEW, abs(excess) / KURTOSIS)
     finding = None
     is_odd = p_value < REAL / 100 and effect > 1  # this test's p-values are too small in small samples

@@ -20,6 +20,7 @@ from ordinate.design.encoding import AnyBatch
 from ordinate.design.expressions import Evaluator
 from ordinate.design.rows.sample import Sample
 from ordinate.fitted.fit import Fit
+from ordinate.fitted.statistics import chi_square_p
 from ordinate.formula.nodes import Name
 from ordinate.kernels.pair import Floats
 from ordinate.scan.plans import Plan, add
@@ -43,8 +44,6 @@ def breusch_godfrey(
     fit: Fit, sample: Sample, column: LaggedColumn | None, inflation: float
 ) -> Plan[BreuschGodfrey | None]:
     """None where there is no valid test, as with instruments, whose residuals vary with the columns."""
-    from scipy.special import chdtrc
-
     if fit.design.formula.instruments or len(fit.layout.keys) > _MOST_COLUMNS:
         return None
     sums, level_sums, links = (yield partial(_sums, fit, sample, column)).total
@@ -59,7 +58,7 @@ def breusch_godfrey(
     n = float(sums.count)
     bias = _own_means(fit, n - links) / n
     size = max(math.sqrt(found.share) - bias, 0)
-    p_value, plain = chdtrc(1, [n * size**2 / inflation, n * found.share]).tolist()
+    p_value, plain = chi_square_p(n * size**2 / inflation, 1), chi_square_p(n * found.share, 1)
     return BreuschGodfrey(
         n * found.share, p_value, math.copysign(size, sums.scores[0]), plain, found.p_value, bias
     )
@@ -85,10 +84,8 @@ def _sums(fit: Fit, sample: Sample, column: LaggedColumn | None, batch: AnyBatch
     marks = wanted = np.zeros(rows.batch.count)
     if column:
         evaluator = Evaluator(fit.design, rows.batch)
-        marks, wanted = (
-            response_forms(fit, rows, evaluator)[column.form],
-            evaluator.numbers(Name(column.name)),
-        )
+        marks = response_forms(fit, rows, evaluator)[column.form]
+        wanted = evaluator.numbers(Name(column.name))
     elif fit.design.lags:
         marks = rows.batch.numbers(PERIOD)
         wanted = marks - 1

@@ -10,11 +10,10 @@ from ordinate.checks.family_sums import FamilySums
 from ordinate.checks.residual_pass import ResidualSums, probes_of
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.family import Family
+from ordinate.fitted.statistics import chi_square_p
 from ordinate.text import number
 
-MOVE = (
-    0.1  # of the linear predictor, and so about the share by which a curve would change the mean or the odds
-)
+MOVE = 0.1  # of the linear predictor: about the share by which a curve would change the mean or the odds
 DISPERSION = 1.2  # at which classical errors are a tenth too small
 GAP = 0.02  # between the predicted and the actual share of events, on average
 _GROUPS = 10
@@ -113,8 +112,6 @@ def _curvature(fit: Fit, sums: ResidualSums, own: FamilySums) -> Check | None:
 
 def _calibration(fit: Fit, sums: ResidualSums, own: FamilySums) -> Check | None:
     """Hosmer and Lemeshow's test, on groups of the fitted value that hold about equal information."""
-    from scipy.special import chdtrc
-
     bins = own.bins[:, own.bins[0] > 0]
     information = bins[3]
     most = int(np.clip(information.sum() / 5, 1, _GROUPS))
@@ -126,7 +123,7 @@ def _calibration(fit: Fit, sums: ResidualSums, own: FamilySums) -> Check | None:
         return None
     terms = np.square(actual - expected) / np.maximum(*variances)
     statistic, gap = float(terms.sum()), float(np.abs(actual - expected).sum() / weights.sum())
-    p_value, finding = float(chdtrc(len(weights) - 2, statistic)), None
+    p_value, finding = chi_square_p(statistic, len(weights) - 2), None
     rarer = min(actual.sum(), weights.sum() - actual.sum()) / weights.sum()
     if p_value < REAL and gap > min(GAP, MOVE * rarer):
         said, seen = (each[terms.argmax()] / weights[terms.argmax()] for each in (expected, actual))

@@ -1,7 +1,6 @@
 """What the checks of a family need from the training rows. e is Pearson's residual over σ."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,23 +10,20 @@ from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.family import Family, bounded
 from ordinate.fitted.linear import Residuals
 from ordinate.kernels.pair import Floats
-from ordinate.scan.plans import add
+from ordinate.scan.plans import AddsByField
 
 _MOST_COLUMNS = 200  # of the model, that a curve is adjusted for. With more, the test only loses some power
 _EDGES = np.arange(-12, 12, 1 / 16)  # of the linear predictor's bins
 
 
 @dataclass(frozen=True, eq=False)
-class FamilySums:
+class FamilySums(AddsByField):
     """The probes are the linear predictor, c, and then the numeric columns."""
 
     curves: ScoreSums  # of the residual on ones, c³, the probes' squares, the probes and the model's columns
     spread: ScoreSums  # of e² − 1 on ones, c², and the probes
     bins: Floats  # in bins of c: Σw, Σw·μ, Σw·y, and the variance of their gap by the model and by the rows
     neighbours: float  # Σ(e·e′)² over neighbouring rows
-
-    def __add__(self, later: Self) -> Self:
-        return replace(self, **add(vars(self), vars(later)))
 
 
 def family_sums(

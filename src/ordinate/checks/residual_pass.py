@@ -1,6 +1,6 @@
 """One pass over the training rows that gathers all that the checks and the pictures need."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Self
 
@@ -25,7 +25,7 @@ from ordinate.formula.nodes import Name
 from ordinate.kernels.pair import Floats
 from ordinate.moments.keyed import KeyedSums
 from ordinate.scan.lottery import Stream, Top, row_uniforms
-from ordinate.scan.plans import add
+from ordinate.scan.plans import AddsByField, add
 from ordinate.tables.batch import Batch
 
 SAMPLE_ROWS = 3_000
@@ -39,16 +39,13 @@ def probes_of(fit: Fit) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Responses:
+class Responses(AddsByField):
     """Counts of rows, which tell what family would suit."""
 
     negative: int
     zero: int
     not_binary: int
     impossible: int  # fitted values that no probability can be
-
-    def __add__(self, later: Self) -> Self:
-        return replace(self, **add(vars(self), vars(later)))
 
     @classmethod
     def of(cls, y: Floats, fitted: Floats) -> Self:
@@ -61,7 +58,7 @@ class Responses:
 
 
 @dataclass(frozen=True, eq=False)
-class ResidualSums:
+class ResidualSums(AddsByField):
     """e is the weighted residual over σ, and c is a probe, moved to about unit size."""
 
     totals: tuple[float, float]  # the rows, and their share of the fit's squared error
@@ -79,9 +76,6 @@ class ResidualSums:
     responses: Responses
     family: FamilySums | None
     slopes: SlopeSums | None
-
-    def __add__(self, later: Self) -> Self:
-        return replace(self, **add(vars(self), vars(later)))
 
 
 def residual_sums(fit: Fit, sample: Sample, batch: AnyBatch) -> ResidualSums | None:

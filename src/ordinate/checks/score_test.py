@@ -1,13 +1,14 @@
 """Rao's score test that some columns would explain a residual, from sums over the rows."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from ordinate.fitted.statistics import chi_square_p
 from ordinate.kernels.pair import Floats
-from ordinate.scan.plans import add
+from ordinate.scan.plans import AddsByField
 
 _ROUNDING = 1e-9  # of a column's sum of squares
 
@@ -21,7 +22,7 @@ class Explained:
 
 
 @dataclass(frozen=True, eq=False)
-class ScoreSums:
+class ScoreSums(AddsByField):
     """Of a residual r whose variance is about 1/w, and columns A of which the first is ones."""
 
     products: Floats  # A'WA
@@ -39,17 +40,12 @@ class ScoreSums:
             products, columns @ (copies * scores), meat, float(copies @ (scores * residuals)), copies.sum()
         )
 
-    def __add__(self, later: Self) -> Self:
-        return replace(self, **add(vars(self), vars(later)))
-
     def test(self, tested: list[int], given: list[int]) -> Explained:
         """What the `tested` columns add to the `given` ones.
 
         The model's variance is too small where the spread is uneven, and the sandwich's for rare events.
         So the statistic is the lesser of the two that they give.
         """
-        from scipy.special import chdtrc
-
         sizes = np.sqrt(np.where(self.products.diagonal() > 0, self.products.diagonal(), 1))
         products, scaled = self.products / np.outer(sizes, sizes), np.diag(1 / sizes)
         slopes = np.linalg.lstsq(
@@ -61,10 +57,8 @@ class ScoreSums:
         if not (axes.size and self.squares > 0):
             return Explained(math.nan, math.nan, 0.0, 0.0)
         scores = self.scores @ axes
-        explained, robust = (
-            float(scores @ scores),
-            scores @ np.linalg.pinv(axes.T @ self.meat @ axes) @ scores,
-        )
+        explained = float(scores @ scores)
+        robust = scores @ np.linalg.pinv(axes.T @ self.meat @ axes) @ scores
         statistic = float(min(explained / max(self.squares / self.count, 1), robust))
         size = math.sqrt(explained / self.products[0, 0])
-        return Explained(statistic, float(chdtrc(len(scores), statistic)), explained / self.squares, size)
+        return Explained(statistic, chi_square_p(statistic, len(scores)), explained / self.squares, size)

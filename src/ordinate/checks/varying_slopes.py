@@ -57,11 +57,8 @@ def _levels(fit: Fit, rows: Residuals) -> Iterator[tuple[Grouping, int, Ints]]:
     yield from zip(fit.levels.groupings, map(len, fit.levels.labels), rows.applied.levels.places)
     for name, term in fit.design.formula.pooled_terms.items():
         known, own = fit.layout.levels[name], Evaluator(fit.design, rows.batch).levels(name)
-        yield (
-            PooledGrouping.of_term(term),
-            len(known),
-            Labels.of(known).places(Labels.of(own.labels))[own.codes],
-        )
+        places = Labels.of(known).places(Labels.of(own.labels))[own.codes]
+        yield PooledGrouping.of_term(term), len(known), places
 
 
 def slope_sums(fit: Fit, rows: Residuals, leverage: Floats) -> SlopeSums | None:
@@ -103,10 +100,8 @@ def varying_slopes(fit: Fit, sums: SlopeSums) -> list[VaryingSlope]:
     found = []
     for grouping, own in sums.items():
         for k, j in enumerate(_columns(fit)):
-            term, unit = (
-                fit.design.formula.terms[fit.layout.terms[j]],
-                fit.sigma / fit.term_sizes.deviations[j],
-            )
+            term = fit.design.formula.terms[fit.layout.terms[j]]
+            unit = fit.sigma / fit.term_sizes.deviations[j]
             if term not in grouping.slopes and (test := _tests(own[:, k, own[0, k] > 0], unit)):
                 found.append(VaryingSlope(grouping, term, fit.layout.names[j], *test))
     return found

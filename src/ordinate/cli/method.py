@@ -205,19 +205,6 @@ class Method:
         return each_once("--bound", bounds) or None
 
 
-def _strength(name: str, texts: list[str] | None) -> Any:
-    text = ",".join(texts) if texts else None
-    if text in (None, "auto"):
-        return text
-    try:
-        values = [float(part) for part in str(text).split(",")]
-    except ValueError:
-        raise OptionError(
-            f"{name} is {quoted(text)}. Give a number, several with commas between, or auto."
-        ) from None
-    return values if len(values) > 1 else values[0]
-
-
 def all_of(filters: list[str] | None) -> str | None:
     from ordinate.design.rows.row_filter import RowFilter
 
@@ -225,3 +212,10 @@ def all_of(filters: list[str] | None) -> str | None:
         return filters[0] if filters else None
     # Each is read by itself, so that a bracket or a quote left open cannot reach into the next.
     return " & ".join(f"({RowFilter.parse(text).text})" for text in filters)
+
+
+def _strength(name: str, texts: list[str] | None) -> Any:
+    if not texts or texts == ["auto"]:
+        return "auto" if texts else None
+    values = numbers_in(name, texts, "a number, several with commas between, or auto")
+    return values if len(values) > 1 else values[0]

@@ -190,15 +190,15 @@ def names_in(values: Sequence[str] | None) -> list[str]:
     return [name.strip() for row in rows for name in row if name.strip()]
 
 
-def numbers_in(name: str, texts: Sequence[str]) -> list[float]:
+def numbers_in(
+    name: str, texts: Sequence[str], form: str = "a number, or several with commas between"
+) -> list[float]:
     """From a flag that may be repeated, and may have commas."""
     text = ",".join(texts)
     try:
         return [float(part) for part in text.split(",")]
     except ValueError:
-        raise OptionError(
-            f"{name} is {quoted(text)}. Give a number, or several with commas between."
-        ) from None
+        raise OptionError(f"{name} is {quoted(text)}. Give {form}.") from None
 
 
 def check_outputs(

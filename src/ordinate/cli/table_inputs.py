@@ -35,25 +35,26 @@ def terms_in(values: Sequence[str] | None) -> list[str] | None:
     return [name.replace(_MASK, ",") for name in names_in([_masked(value, ",") for value in values])]
 
 
-def rows_in(settings: Sequence[str] | None) -> dict[str, list[str | None]]:
-    """Double quotes protect a comma in a cell, and brackets an equals sign in a title."""
-    rows = []
-    for setting in settings or ():
+def _settings(option: str, given: Sequence[str] | None, form: str) -> dict[str, str]:
+    """Brackets protect an equals sign in a name."""
+    found = []
+    for setting in given or ():
         if (place := _masked(setting, "=").find("=")) < 1:
-            raise OptionError(f"--row is {quoted(setting)}. Write TITLE=CELLS, such as 'Controls=No,Yes'.")
-        cells = next(csv.reader([printable(setting[place + 1 :])], skipinitialspace=True)) or [""]
-        rows.append((setting[:place].strip(), [cell.strip() or None for cell in cells]))
-    return each_once("--row", rows)
+            raise OptionError(f"{option} is {quoted(setting)}. Write {form}.")
+        found.append((setting[:place].strip(), setting[place + 1 :]))
+    return each_once(option, found)
 
 
-def labels_in(settings: Sequence[str] | None) -> dict[str, str]:
-    labels = []
-    for setting in settings or ():
-        place = _masked(setting, "=").find("=")
-        if place < 1:
-            raise OptionError(f"--label is {quoted(setting)}. Write NAME=TEXT, such as 'educ=Schooling'.")
-        labels.append((setting[:place].strip(), setting[place + 1 :].strip()))
-    return each_once("--label", labels)
+def rows_in(given: Sequence[str] | None) -> dict[str, list[str | None]]:
+    """Double quotes protect a comma in a cell."""
+    rows = _settings("--row", given, "TITLE=CELLS, such as 'Controls=No,Yes'")
+    cells = (next(csv.reader([printable(text)], skipinitialspace=True)) or [""] for text in rows.values())
+    return {title: [cell.strip() or None for cell in own] for title, own in zip(rows, cells)}
+
+
+def labels_in(given: Sequence[str] | None) -> dict[str, str]:
+    labels = _settings("--label", given, "NAME=TEXT, such as 'educ=Schooling'")
+    return {name: text.strip() for name, text in labels.items()}
 
 
 def _holds_answer(path: str) -> bool:

@@ -42,6 +42,9 @@ class Encoded:
     groupings: tuple[LevelCodes, ...] = ()  # the levels of each category that is absorbed or pooled
     unusable: tuple[tuple[Factor, Mask], ...] = ()  # where a factor is not finite
 
+    def with_offset(self, linear: Pair) -> Pair:
+        return linear if self.offset is None else linear + self.offset
+
 
 @np.errstate(all="ignore")
 def encode(

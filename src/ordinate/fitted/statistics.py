@@ -72,3 +72,9 @@ def f_p_value(statistic: Any, df1: Any, df2: Any) -> Any:
     from scipy.special import chdtrc, fdtrc
 
     return np.where(np.isinf(df2), chdtrc(df1, np.multiply(df1, statistic)), fdtrc(df1, df2, statistic))[()]
+
+
+def chi_square_p(statistic: float, df: float) -> float:
+    from scipy.special import chdtrc
+
+    return float(chdtrc(df, statistic))

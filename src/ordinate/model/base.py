@@ -23,7 +23,7 @@ from ordinate.model.passes.outputs import RowRequest
 from ordinate.model.passes.predictions import predictions, predictive
 from ordinate.model.passes.questions import Questions, drivers
 from ordinate.model.passes.scores import scores
-from ordinate.model.record import Family, Record
+from ordinate.model.record import Record, Several
 from ordinate.model.score import Scores
 from ordinate.model.text.shown import Shown
 from ordinate.options import check_choice, check_count
@@ -92,7 +92,7 @@ class BaseModel(Forecasts, Shown):
     def _feeds_on_history(self) -> bool:
         return self._forecaster.reach > 0
 
-    def _family(self) -> Family | None:
+    def _several(self) -> Several | None:
         return None
 
     @checked
@@ -303,7 +303,7 @@ class BaseModel(Forecasts, Shown):
         """
         from ordinate.model.file.writer import save
 
-        save(path, self._fitted(), self._family(), slim)
+        save(path, self._fitted(), self._several(), slim)
 
     @checked
     def to_sql(self, table: str, dialect: Dialect = "duckdb", *, keep: Sequence[str] = ()) -> str:

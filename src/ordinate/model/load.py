@@ -24,9 +24,9 @@ def load(path: PathLike) -> Any:
     found = read(path)
     if len(found) == 4:
         return SeriesModel(*found)
-    fits, family = found
+    fits, several = found
     models = {label: Model(*parts) for label, parts in fits.items()}
-    if not family:
+    if not several:
         return next(iter(models.values()))
-    is_by_quantile = not family[0] and QuantileModels._are_keys_of(models)
-    return (QuantileModels if is_by_quantile else Models)._of(models, *family)
+    is_by_quantile = not several[0] and QuantileModels._are_keys_of(models)
+    return (QuantileModels if is_by_quantile else Models)._of(models, *several)

@@ -11,13 +11,13 @@ from ordinate.design.crossing import crossed_label
 from ordinate.design.rows.row_filter import RowFilter
 from ordinate.errors import OptionError
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.likelihoods.family import Family as GeneralisedLinear
+from ordinate.fitted.likelihoods.family import Family
 from ordinate.forks import fork_safe
 from ordinate.keywords import in_callers_terms
 from ordinate.model.base import BaseModel
 from ordinate.model.frames import stacked
 from ordinate.model.model import Model
-from ordinate.model.record import Family, Record
+from ordinate.model.record import Record, Several
 from ordinate.model.text.blocks import Block, Bullets, Heading, Medium, TextTable, frame_table, shortened
 from ordinate.model.text.references import differing_references
 from ordinate.model.text.summary import first_coefficients
@@ -141,7 +141,7 @@ class Models(BaseModel, Mapping[str, Model]):
     def _joined(self, tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
         return stacked(self._key, dict(zip(self, tables)))
 
-    def _family(self) -> Family:
+    def _several(self) -> Several:
         return self._by, self._notes
 
     def _predictors(self) -> dict[str, Predictor]:
@@ -228,7 +228,7 @@ def _label_of(key: object) -> str:
 
 def _explained(model: Model) -> str:
     """R², or the share of the null's deviance."""
-    if isinstance(family := model._fit.likelihood, GeneralisedLinear) and family.null_deviance:
+    if isinstance(family := model._fit.likelihood, Family) and family.null_deviance:
         return f"{1 - family.deviance / family.null_deviance:.1%}"
     return number(model.r_squared, 3)
 

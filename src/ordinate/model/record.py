@@ -11,7 +11,7 @@ from ordinate.prediction.verdict import Verdict
 from ordinate.scan.partitions import ByLevel
 from ordinate.text import counted
 
-Family = tuple[str | None, tuple[str, ...]]
+Several = tuple[str | None, tuple[str, ...]]
 """For several models, the grouping column and the notes that concern them all."""
 
 

@@ -71,9 +71,8 @@ class Breakdown:
         self, groups: Collection[Group], design: Design, readings: Mapping[str, ColumnType]
     ) -> list[Group]:
         """The first term changes slowest."""
-        orders = {name: reading.order for name, reading in readings.items() if reading.order} | {
-            **design.orders
-        }
+        orders = {name: reading.order for name, reading in readings.items() if reading.order}
+        orders |= design.orders
         ranks = [_ranks({group[k] for group in groups}, orders.get(n, ())) for k, n in enumerate(self.names)]
         return sorted(groups, key=lambda group: [rank[level] for rank, level in zip(ranks, group)])
 

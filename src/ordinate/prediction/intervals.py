@@ -81,9 +81,7 @@ class NewRows:
         squares, df = with_doubt_in_spreads(fit, applied, self.noise + unseen_variances(fit, applied), None)
         reach = half_widths(fit.calibration, self.centre, level) * np.sqrt(squares)
         df = df if self.noise_df is None else np.minimum(df, self.noise_df)
-        if np.ndim(
-            df
-        ):  # an unseen level, or a σ that few rows tell, has heavier tails than the calibration saw
+        if np.ndim(df):  # an unseen level, or a σ from few rows, has heavier tails than the calibration
             reach = StudentT(self.centre, reach / t_quantile(np.inf, level), df).reach(level)
         reach = np.hypot(reach, t_quantile(np.inf, level) * self.gaps) if np.any(self.gaps) else reach
         return self.centre - reach, self.centre + reach

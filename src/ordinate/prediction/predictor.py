@@ -169,19 +169,11 @@ class Predictor:
                     )
                     note_unseen_slopes(fit, usable, rows, places, notes)
                     note_unsettled(fit, applied, places, notes)
-                    linear = applied.values()
-                    centre = (linear if own.offset is None else linear + own.offset).hi
-                    new = new_rows(fit, applied, centre, noise[rows])
-                    if has_gaps:
-                        new = replace(new, gaps=of_gaps(fit, _chosen(usable, rows)))
-                    if fit.wander and self.interval:
-                        new = replace(
-                            new, gaps=np.hypot(new.gaps, of_later_times(fit, _chosen(usable, rows)))
-                        )
+                    new = self._new_rows(fit, applied, noise[rows], usable, rows, has_gaps)
                     if fit.noise and self.needs_weights:
                         new = with_own_noise(new, fit.noise, _chosen(usable, rows), places, notes)
                         noise[rows] = new.noise
-                    note_capped(fit, centre, places, notes)
+                    note_capped(fit, new.centre, places, notes)
                     answer = self._answer(new)
                 table[:, places if len(rows) < batch.count else slice(None)] = answer.values
                 if answer.distribution:
@@ -200,6 +192,17 @@ class Predictor:
             columns |= {f"{name}_original": values for name, values in zip(names, back)}
         distribution = Pieces(pieces, ~notes.blocked) if self.interval == WHOLE else None
         return Predicted({name: columns[name] for name in (*self.parts, *columns)}, notes, distribution)
+
+    def _new_rows(
+        self, fit: Fit, applied: Applied, noise: Floats, batch: AnyBatch, rows: Ints, has_gaps: bool
+    ) -> NewRows:
+        """These rows of the batch, with the doubt that gaps and later times leave."""
+        new = new_rows(fit, applied, applied.encoded.with_offset(applied.values()).hi, noise)
+        if has_gaps:
+            new = replace(new, gaps=of_gaps(fit, _chosen(batch, rows)))
+        if fit.wander and self.interval:
+            new = replace(new, gaps=np.hypot(new.gaps, of_later_times(fit, _chosen(batch, rows))))
+        return new
 
     def _inverse(self) -> Inverse | None:
         """From the scale of `prediction` to the response's own. An explanation is on the link's."""
@@ -311,8 +314,7 @@ class Predictor:
         return _Answer([prediction, *bounds])
 
     def _stacked_answer(self, stack: StackedFits, encoded: Encoded, groups: Ints, noise: Floats) -> _Answer:
-        linear = stack.linear(encoded.rows, groups)
-        centre = (linear if encoded.offset is None else linear + encoded.offset).hi
+        centre = encoded.with_offset(stack.linear(encoded.rows, groups)).hi
         if self.interval is None:
             return _Answer([self.likelihood.mean(centre)])
         distribution = stack.distribution(encoded.rows, groups, centre, noise)

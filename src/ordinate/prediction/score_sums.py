@@ -14,11 +14,14 @@ from ordinate.fitted.likelihoods.base import Likelihood
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.statistics import t_quantile
 from ordinate.kernels.pair import Floats, Ints, Mask
-from ordinate.prediction.ranking import Ranking
+from ordinate.prediction.roc import RocSums
 from ordinate.scan.plans import add
 
 _ROUNDING = 1e-13
 _FAR_OFF, _SURE = 0.1, 0.9973  # three standard errors
+# The places in `ErrorSums.sums`. v is an observation's squared weight in the averages, and w is any weight.
+_SIZES, _SQUARES, _V_FOURTHS, _BASELINE_SIZES, _BASELINE_SQUARES, _W, _W_SQUARES = range(7)
+_ERRORS, _BELOW, _CUBES, _NEGATIVE, _V, _V_SIZES, _V_SQUARES = range(7, 14)
 _POWERS = np.array([1, 2, 4, 1, 2, 0, 2, 1, 0, 3, 0, 0, 1, 2])  # of the unit, in each of `ErrorSums.sums`
 
 
@@ -31,8 +34,6 @@ class ErrorSums:
     weight: float  # what they count for in the averages
     mean: float  # of the actual values
     total: float  # their squares about that mean
-    # |e|, e², v·e⁴, the baseline's |e| and e², w, w·e², e, the count of e < 0, e³, the count of y < 0, and
-    # v, v·|e| and v·e², where v is an observation's squared weight in the averages
     sums: Floats
 
     @staticmethod
@@ -60,27 +61,27 @@ class ErrorSums:
         return ErrorSums(unit, self.n + other.n, weight, self.mean + gap * other.weight / weight, total, sums)
 
     def shares_of_squares(self, errors: pl.Series) -> pl.Series:
-        return (errors / self.unit) ** 2 / float(self.sums[1] or math.nan)
+        return (errors / self.unit) ** 2 / float(self.sums[_SQUARES] or math.nan)
 
     @property
     def effective_n(self) -> float:
         """Kish's, which is `n` without sampling weights."""
-        return self.weight * (self.weight / float(self.sums[11]))
+        return self.weight * (self.weight / float(self.sums[_V]))
 
     def _std_error(self, mean: float, firsts: float, seconds: float) -> float:
         """Of a weighted mean of f, by linearisation, from Σv·f and Σv·f²."""
-        squares = max(seconds - 2 * mean * firsts + mean**2 * float(self.sums[11]), 0)
+        squares = max(seconds - 2 * mean * firsts + mean**2 * float(self.sums[_V]), 0)
         return math.sqrt(squares * self.n / (self.n - 1 or math.nan)) / self.weight
 
     @property
     def total_ratio(self) -> float:
         """The sum of the predictions over that of the actual values."""
-        return 1 - float(self.sums[7]) / self.weight * self.unit / self.mean if self.mean else math.nan
+        return 1 - float(self.sums[_ERRORS]) / self.weight * self.unit / self.mean if self.mean else math.nan
 
     @property
     def is_of_amounts(self) -> bool:
         """Whether the actual values have a total that a share can be taken of."""
-        return bool(self.mean > 0 and not self.sums[10])
+        return bool(self.mean > 0 and not self.sums[_NEGATIVE])
 
     @property
     def misses_total(self) -> bool:
@@ -99,7 +100,7 @@ class ErrorSums:
 
     def bias_statistic(self) -> float:
         """The mean error in its own standard errors, made nearly normal by Hall's correction for skew."""
-        mean, squares, cubes = (self.sums[[7, 1, 9]] / self.weight).tolist()
+        mean, squares, cubes = (self.sums[[_ERRORS, _SQUARES, _CUBES]] / self.weight).tolist()
         variance = squares - mean**2
         if variance <= _ROUNDING * squares:
             return math.copysign(math.inf, mean) if mean and self.n > 2 else 0.0
@@ -111,22 +112,27 @@ class ErrorSums:
         """With those that the likelihood adds."""
         metrics = self.metrics()
         return metrics | likelihood.metrics(
-            metrics["mae"], -metrics["bias"], float(self.sums[8]) / self.weight
+            metrics["mae"], -metrics["bias"], float(self.sums[_BELOW]) / self.weight
         )
 
     def metrics(self) -> dict[str, float]:
         """The standard error of the RMSE is by the delta method."""
-        absolute, squares, _, plain_absolute, plain_squares = (self.sums[:5] / self.weight).tolist()
+        absolute, squares, _, plain_absolute, plain_squares = (self.sums[:_W] / self.weight).tolist()
         rmse = math.sqrt(squares)
-        rmse_error = self._std_error(squares, *self.sums[[13, 2]].tolist()) / (2 * rmse) if rmse else 0.0
+        rmse_error = (
+            self._std_error(squares, *self.sums[[_V_SQUARES, _V_FOURTHS]].tolist()) / (2 * rmse)
+            if rmse
+            else 0.0
+        )
         return {
             "rmse": rmse * self.unit,
             "mae": absolute * self.unit,
-            "bias": -float(self.sums[7]) / self.weight * self.unit,
+            "bias": -float(self.sums[_ERRORS]) / self.weight * self.unit,
             "r_squared": 1 - squares * self.weight / self.total if self.total else math.nan,
             "rmse_std_error": rmse_error * self.unit,
-            "mae_std_error": self._std_error(absolute, *self.sums[[12, 13]].tolist()) * self.unit,
-            "weighted_rmse": math.sqrt(self.sums[6] / self.sums[5]) * self.unit,
+            "mae_std_error": self._std_error(absolute, *self.sums[[_V_SIZES, _V_SQUARES]].tolist())
+            * self.unit,
+            "weighted_rmse": math.sqrt(self.sums[_W_SQUARES] / self.sums[_W]) * self.unit,
             "baseline_rmse": math.sqrt(plain_squares) * self.unit,
             "baseline_mae": plain_absolute * self.unit,
             "baseline_r_squared": 1 - plain_squares * self.weight / self.total if self.total else math.nan,
@@ -134,7 +140,7 @@ class ErrorSums:
 
 
 @dataclass(frozen=True, eq=False)
-class FamilySums:
+class DevianceSums:
     """Here a weight is an exposure or a number of trials, so it counts in totals too."""
 
     kind: str
@@ -142,7 +148,7 @@ class FamilySums:
     totals: ErrorSums | None  # of w·y, where there are precision weights
 
     @staticmethod
-    def of(family: Family, rows: ScoredRows) -> FamilySums:
+    def of(family: Family, rows: ScoredRows) -> DevianceSums:
         (low, high), y, precisions = family.ends, rows.actual, rows.weights / rows.copies
         means = np.array([rows.predicted, rows.baseline])
         each = np.where((low <= y) & (y <= high), family.deviances(y, family.linear_within(means)), np.inf)
@@ -151,13 +157,13 @@ class FamilySums:
             predicted, baseline = precisions * means
             amounts = replace(rows, actual=precisions * y, predicted=predicted, baseline=baseline)
             totals = ErrorSums.of(replace(amounts, weights=rows.copies))
-        return FamilySums(family.kind, np.append(rows.weights.sum(), each @ rows.weights), totals)
+        return DevianceSums(family.kind, np.append(rows.weights.sum(), each @ rows.weights), totals)
 
-    def plus(self, other: FamilySums | None) -> FamilySums | None:
+    def plus(self, other: DevianceSums | None) -> DevianceSums | None:
         """The deviances of different families do not add."""
         if other is None or other.kind != self.kind:
             return None
-        return FamilySums(self.kind, self.deviances + other.deviances, add(self.totals, other.totals))
+        return DevianceSums(self.kind, self.deviances + other.deviances, add(self.totals, other.totals))
 
     def metrics(self) -> dict[str, float]:
         return dict(zip(("deviance", "baseline_deviance"), (self.deviances[1:] / self.deviances[0]).tolist()))
@@ -169,13 +175,13 @@ class Sums:
 
     errors: ErrorSums
     ratings: Floats | None  # the weighted sums of `ratings_of`, and how many rows have a distribution
-    ranking: Ranking | None  # if every response is a yes or a no, or a share of yeses
-    of_family: FamilySums | None
+    roc: RocSums | None  # if every response is a yes or a no, or a share of yeses
+    of_family: DevianceSums | None
 
     def __add__(self, other: Sums) -> Sums:
-        ranking = self.ranking + other.ranking if self.ranking and other.ranking else None
+        roc = self.roc + other.roc if self.roc and other.roc else None
         of_family = self.of_family and self.of_family.plus(other.of_family)
-        return Sums(self.errors + other.errors, add(self.ratings, other.ratings), ranking, of_family)
+        return Sums(self.errors + other.errors, add(self.ratings, other.ratings), roc, of_family)
 
     @property
     def totals(self) -> ErrorSums:
@@ -187,7 +193,7 @@ class Sums:
         return 0.0 if self.ratings is None else float(self.ratings[4])
 
     def metrics(self, likelihood: Likelihood) -> dict[str, float]:
-        found = self.errors.metrics_of(likelihood) | (self.ranking.metrics() if self.ranking else {})
+        found = self.errors.metrics_of(likelihood) | (self.roc.metrics() if self.roc else {})
         found |= self.of_family.metrics() if self.of_family else {}
         if self.ratings is not None and self.n_rated:
             found |= zip(("log_loss", "crps", "coverage"), (self.ratings[1:4] / self.ratings[0]).tolist())
@@ -224,7 +230,7 @@ class ScoredRows:
     def sums(self, ranks: bool) -> Sums:
         """With `ranks`, each response is the share of yeses among as many as its weight."""
         errors, yes, ratings = ErrorSums.of(self), self.weights * self.actual, None
-        ranking = Ranking.of(self.predicted, yes, self.weights - yes) if ranks else None
+        roc = RocSums.of(self.predicted, yes, self.weights - yes) if ranks else None
         if self.ratings is not None:
             ratings = np.append(self.ratings @ self.represented, self.ratings[0] @ self.copies)
-        return Sums(errors, ratings, ranking, FamilySums.of(self.family, self) if self.family else None)
+        return Sums(errors, ratings, roc, DevianceSums.of(self.family, self) if self.family else None)

@@ -87,8 +87,7 @@ def score_batch(
     columns = columns_in(response.node)
     weights = sample.weights(design, batch)
     gaps = np.logical_or.reduce([batch.missing(column) for column in columns])
-    likelihood = next(iter(predictor.fits.values())).likelihood
-    subject = Subject(likelihood, predictor.level, columns[0] if steps_back(design) else None)
+    subject = Subject(predictor.likelihood, predictor.level, columns[0] if steps_back(design) else None)
     no_response = int(
         np.nansum(weights[gaps]) if design.weighting.are_repeats and weights is not None else gaps.sum()
     )

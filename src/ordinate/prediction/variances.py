@@ -49,10 +49,8 @@ def are_unmeasured(fit: Fit, applied: Applied) -> Mask:
         return np.zeros(applied.encoded.rows.count, bool)
     triangle, count = fit.triangle("An interval"), applied.encoded.rows.count
     if count > len(fit.unmeasured.directions) and (axes := sparse_axes(triangle, fit.linear)):
-        whole, directions = (
-            sparse_whitened(triangle, axes, applied),
-            axes.rotated(fit.unmeasured.directions.T),
-        )
+        whole = sparse_whitened(triangle, axes, applied)
+        directions = axes.rotated(fit.unmeasured.directions.T)
         step = max(256, MATRIX_CELLS // directions.shape[1])
         parts = (whole[start : start + step] for start in range(0, count, step))
         return np.concatenate([fit.unmeasured.hides(z @ directions, z.power(2).sum(axis=1)) for z in parts])

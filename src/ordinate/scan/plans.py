@@ -6,7 +6,7 @@ results over all batches. It knows nothing of where the batches come from or whe
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial, reduce
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -23,6 +23,13 @@ def add(first: Any, second: Any) -> Any:
     if isinstance(first, dict):
         return first | {key: add(first.get(key), value) for key, value in second.items()}
     return first + second
+
+
+class AddsByField:
+    """A dataclass of results, each of whose fields adds."""
+
+    def __add__(self, later: Self) -> Self:
+        return type(self)(**add(vars(self), vars(later)))
 
 
 def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:

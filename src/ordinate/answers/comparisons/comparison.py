@@ -13,9 +13,9 @@ from ordinate import limits
 from ordinate.answers.comparisons.adjustments import ADJUSTMENTS, Tests, correlations
 from ordinate.answers.comparisons.schemes import NAMED, Cell, Compared, Pairwise, Planned, Scheme
 from ordinate.answers.contrasts import Contrasts, answers
-from ordinate.answers.question import Question, label_columns, level_label, reference_of
+from ordinate.answers.question import Question, label_columns, level_label, reference_of, too_many_answers
 from ordinate.answers.response_scale import possible_sums
-from ordinate.errors import LimitError, OptionError, warn
+from ordinate.errors import OptionError, warn
 from ordinate.fitted.fit import Fit
 from ordinate.kernels.pair import Ints, Mask
 from ordinate.options import check_choice, check_number
@@ -90,9 +90,7 @@ class Comparison:
         most = max(most_answers(fit), len(rows))
         found = list(islice(self.scheme.contrasts(levels, list(map(list, places))), most + 1))
         if len(found) > most:
-            raise LimitError(
-                f"The question has over {most:,} answers, which is too many. Choose some levels with at."
-            )
+            raise too_many_answers(most)
         if not found:
             raise OptionError(f"{quoted(':'.join(columns))} has one level here, so there are no pairs.")
         entries = [(i, places[k][cell], w) for i, (k, _, own) in enumerate(found) for cell, w in own.items()]

@@ -49,5 +49,10 @@ def range_quantiles(level: float, means: int, df: Floats) -> Floats:
 def range_quantile(level: float, means: int, df: float) -> float:
     from scipy.optimize import brentq
 
-    quantile = brentq(lambda q: range_exceeds(np.array([q]), means, df)[0] - (1 - level), 0, 500, xtol=1e-12)
-    return float(quantile)
+    def excess(q: float) -> float:
+        return float(range_exceeds(np.array([q]), means, df)[0]) - (1 - level)
+
+    high = 500.0
+    while excess(high) > 0:  # the tails are very heavy with one degree of freedom
+        high *= 4
+    return float(brentq(excess, 0, high, xtol=1e-12))

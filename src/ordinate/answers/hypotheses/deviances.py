@@ -39,9 +39,8 @@ def deviances(fits: Sequence[Fit]) -> pl.DataFrame:
             {"formula": fit.design.formula.text, "df_resid": int(fit.df_resid), "deviance": deviance, **test}
         )
     family = family_of(largest.likelihood)
-    if family.has_known_variance and (family.dispersion or 0) > 1 + 4 * math.sqrt(
-        2 / max(largest.df_resid, 1)
-    ):
+    by_chance = 1 + 4 * math.sqrt(2 / max(largest.df_resid, 1))
+    if family.has_known_variance and (family.dispersion or 0) > by_chance:
         warn(
             f"The rows vary {number(family.dispersion, 3)} times as much as the family allows, so these "
             f"p-values are too small. Fit the models with {as_typed('--se HC1', 'se=' + repr('HC1'))}."

@@ -10,14 +10,17 @@ from ordinate.kernels.pair import Floats
 from ordinate.tables.batch import Batch
 
 
+def both_formulas(small: Fit, large: Fit) -> str:
+    return f"{small.design.formula.text!r} and {large.design.formula.text!r}"
+
+
 def embedding(small: Fit, large: Fit) -> Floats:
     """T, where X_small = X_large·T over the columns that each model kept.
 
     A column that both have is found by name. Any other, such as x beside poly(x, 2), is regressed on the
     large model's columns over made-up rows, where it must fit exactly.
     """
-    names = f"{small.design.formula.text!r} and {large.design.formula.text!r}"
-    a, b = small.design.formula, large.design.formula
+    a, b, names = small.design.formula, large.design.formula, both_formulas(small, large)
     if (set(a.groupings), set(a.offsets)) != (set(b.groupings), set(b.offsets)):
         raise OptionError(
             f"With robust errors, {names} must have the same absorbed category and the same offsets. "

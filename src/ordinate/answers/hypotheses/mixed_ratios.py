@@ -8,13 +8,19 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from ordinate.answers.hypotheses.nesting import check_same_rows, robust_f, shows_nesting
+from ordinate.answers.hypotheses.embedding import both_formulas
+from ordinate.answers.hypotheses.nesting import (
+    check_same_rows,
+    robust_f,
+    shows_nesting,
+    warn_of_unshown_nesting,
+)
 from ordinate.design.design import Design
 from ordinate.design.questions.date_parts import split
 from ordinate.errors import OptionError, warn
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.goodness import statistics_of
-from ordinate.fitted.statistics import f_p_value
+from ordinate.fitted.statistics import chi_square_p, f_p_value
 from ordinate.text import number
 
 _FEW_DF = 20  # with as many, a 5% test of a fixed term rejects about 6.5% of true nulls
@@ -25,8 +31,6 @@ _Block = tuple[frozenset[str], frozenset[str]]  # the parts of a grouping's name
 
 def mixed_ratios(fits: Sequence[Fit], maximised: Callable[[Fit], float]) -> pl.DataFrame:
     """Each model against the next smaller. `maximised` gives a mixed model's log-likelihood without REML."""
-    from scipy.special import chdtrc
-
     for fit in fits:
         _check_likelihood(fit)
     fits = sorted(fits, key=lambda fit: statistics_of(fit).parameters)
@@ -48,7 +52,7 @@ def mixed_ratios(fits: Sequence[Fit], maximised: Callable[[Fit], float]) -> pl.D
             _warn_of_few_levels(fits[k - 1], fit)
             ratio = max(ratio, 0.0)
         figures = {"aic": own.aic, "bic": own.bic, "log_lik": own.log_lik, "df": df, "statistic": ratio}
-        p_value = float(chdtrc(df, ratio)) if df else math.nan
+        p_value = chi_square_p(ratio, df) if df else math.nan
         rows.append({"formula": fit.design.formula.text, **figures, "p_value": p_value})
     return pl.DataFrame(rows).fill_nan(None).cast({"df": pl.Int64})
 
@@ -59,8 +63,8 @@ def _wald_tests(fits: Sequence[Fit]) -> pl.DataFrame:
     for small, large in pairwise(fits):
         if _blocks(small) != _blocks(large):
             raise OptionError(
-                f"{_names(small, large)} differ in their random effects, and a likelihood ratio cannot allow "
-                "for robust errors. Fit both with classical errors to compare them."
+                f"{both_formulas(small, large)} differ in their random effects, and a likelihood ratio "
+                "cannot allow for robust errors. Fit both with classical errors to compare them."
             )
         df = statistics_of(large).parameters - statistics_of(small).parameters
         f, df_resid = robust_f(small, large) if df else (math.nan, math.nan)
@@ -104,18 +108,11 @@ def _check_nested(small: Fit, large: Fit) -> None:
         any(levels == each and slopes <= wider for each, wider in others) for levels, slopes in own
     )
     if not (is_shown and (shows_nesting(a, b) or shows_nesting(split(a), split(b)))):
-        warn(
-            f"The formulas {_names(small, large)} do not show that they are nested. "
-            "The test holds only if the second can reproduce every fit of the first."
-        )
-
-
-def _names(small: Fit, large: Fit) -> str:
-    return f"{small.design.formula.text!r} and {large.design.formula.text!r}"
+        warn_of_unshown_nesting(small, large)
 
 
 def _not_nested(small: Fit, large: Fit) -> OptionError:
-    return OptionError(f"{_names(small, large)} are not nested. Compare them with evaluate.")
+    return OptionError(f"{both_formulas(small, large)} are not nested. Compare them with evaluate.")
 
 
 def _warn_of_few_levels(small: Fit, large: Fit) -> None:

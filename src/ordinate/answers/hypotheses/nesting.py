@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from ordinate.answers.hypotheses.embedding import embedding
+from ordinate.answers.hypotheses.embedding import both_formulas, embedding
 from ordinate.covariance.wald import wald_test
 from ordinate.design.bases.polynomial import Polynomial
 from ordinate.design.design import Design
@@ -62,8 +62,7 @@ def robust_f(small: Fit, large: Fit) -> tuple[float, float]:
 
 
 def check_same_rows(small: Fit, large: Fit) -> None:
-    a, b = small.design, large.design
-    names = f"{a.formula.text!r} and {b.formula.text!r}"
+    a, b, names = small.design, large.design, both_formulas(small, large)
     same = a.formula.responses == b.formula.responses and (a.weights, a.weighting) == (b.weights, b.weighting)
     if not same:
         raise OptionError(f"{names} must have the same response and the same weights to be compared.")
@@ -78,8 +77,7 @@ def check_same_rows(small: Fit, large: Fit) -> None:
 
 def check_nested(small: Fit, large: Fit) -> None:
     check_same_rows(small, large)
-    a, b = small.design, large.design
-    names = f"{a.formula.text!r} and {b.formula.text!r}"
+    a, b, names = small.design, large.design, both_formulas(small, large)
     spellings = {lag.meaning: name for name, lag in b.lags.items() if name in b.predictors}
     for name, lag in a.lags.items():
         if name not in b.predictors and name in a.predictors and (other := spellings.get(lag.meaning)):
@@ -89,11 +87,15 @@ def check_nested(small: Fit, large: Fit) -> None:
     if small.error_kind != large.error_kind:
         kind = large.error_kind
         warn(f"The models {names} have different kinds of errors. The test uses the second's: {kind}.")
-    if not large.robust and not shows_nesting(a, b) and not shows_nesting(split(a), split(b)):
-        warn(
-            f"The formulas {names} do not show that they are nested. "
-            "The test holds only if the second can reproduce every fit of the first."
-        )
+    if not (large.robust or shows_nesting(a, b) or shows_nesting(split(a), split(b))):
+        warn_of_unshown_nesting(small, large)
+
+
+def warn_of_unshown_nesting(small: Fit, large: Fit) -> None:
+    warn(
+        f"The formulas {both_formulas(small, large)} do not show that they are nested. "
+        "The test holds only if the second can reproduce every fit of the first."
+    )
 
 
 def _fits_worse(large: Fit, small: Fit) -> bool:

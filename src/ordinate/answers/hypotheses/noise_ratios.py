@@ -9,6 +9,7 @@ from ordinate.answers.hypotheses.nesting import check_nested, nested, shows_nest
 from ordinate.errors import OptionError, warn
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.goodness import statistics_of
+from ordinate.fitted.statistics import chi_square_p
 from ordinate.text import number
 
 _HEAVY = 2.0  # standard errors by which the kurtosis must exceed that of Gaussian noise
@@ -16,8 +17,6 @@ _HEAVY = 2.0  # standard errors by which the kurtosis must exceed that of Gaussi
 
 def noise_ratios(fits: Sequence[Fit]) -> pl.DataFrame:
     """Each model against the next smaller. Under robust errors and one noise formula, the test is Wald's."""
-    from scipy.special import chdtrc
-
     fits = sorted(fits, key=lambda fit: statistics_of(fit).parameters)
     if fits[-1].robust and len(set(map(_terms, fits))) == 1:
         return nested(fits)
@@ -29,7 +28,7 @@ def noise_ratios(fits: Sequence[Fit]) -> pl.DataFrame:
             _check_nested(before, fit)
             earlier = statistics_of(before)
             df, ratio = own.parameters - earlier.parameters, max(2 * (own.log_lik - earlier.log_lik), 0.0)
-            p_value = float(chdtrc(df, ratio / _inflation(before, fit))) if df else math.nan
+            p_value = chi_square_p(ratio / _inflation(before, fit), df) if df else math.nan
         test = {"log_lik": own.log_lik, "df": df, "statistic": ratio, "p_value": p_value}
         rows.append({"formula": fit.design.formula.text, "noise": _terms(fit), **test})
     return pl.DataFrame(rows).fill_nan(None).cast({"df": pl.Int64})

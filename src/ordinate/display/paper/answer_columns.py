@@ -24,7 +24,7 @@ Figures = dict[str, Any]
 
 
 def _check(heading: str, frame: pl.DataFrame, choices: Choices) -> None:
-    for name in ("estimate", *(choices.doubt_columns if choices.intervals else ())):
+    for name in ("estimate", *(choices.error_columns if choices.intervals else ())):
         if name not in frame.columns:
             raise OptionError(
                 f"The answer {quoted(heading)} has no column {name}. Answers stand side by side as means, "
@@ -85,8 +85,8 @@ def side_by_side(frames: Mapping[str, pl.DataFrame], choices: Choices) -> PaperT
     blanks = [""] * len(aligned.columns)
     for labels, each in aligned.rows:
         rows.append([*labels, *(choices.estimate(own) if own else "" for own in each)])
-        if any(doubts := [choices.doubt(own or {}) for own in each]):
-            rows.append([*blanks, *doubts])
+        if any(errors := [choices.error(own or {}) for own in each]):
+            rows.append([*blanks, *errors])
     levels, adjustments = zip(*map(settings_of, frames.values()))
     footer, notes = [], aligned.notes
     if any(adjustments):
@@ -109,7 +109,7 @@ def side_by_side(frames: Mapping[str, pl.DataFrame], choices: Choices) -> PaperT
 
 def exact_rows(frames: Mapping[str, pl.DataFrame], choices: Choices) -> tuple[list[Sequence[Any]], range]:
     """The header and the rows with their numbers unrounded, and the places of the estimates."""
-    aligned, figures = _Aligned.of(frames, choices), ["estimate", *choices.doubt_columns]
+    aligned, figures = _Aligned.of(frames, choices), ["estimate", *choices.error_columns]
     if choices.intervals:
         figures += [
             name for name in ("conf_level", "adjust") if any(name in f.columns for f in frames.values())

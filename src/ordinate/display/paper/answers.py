@@ -62,7 +62,7 @@ def _chosen(frame: pl.DataFrame, choices: Choices) -> tuple[pl.DataFrame, list[s
     for column in frame:
         if column.dtype.is_nested():
             raise OptionError(f"The cells of {quoted(column.name)} must each hold one number or text.")
-    if choices.intervals and not {*choices.doubt_columns} <= {*frame.columns}:
+    if choices.intervals and not {*choices.error_columns} <= {*frame.columns}:
         raise OptionError(f"This table has no intervals. Leave out {as_typed('--intervals', 'intervals')}.")
     if choices.intervals:
         frame = frame.drop("std_error", strict=False)

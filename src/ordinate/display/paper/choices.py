@@ -83,7 +83,7 @@ class Choices:
         return sorted(map(float, self._given_star_levels), reverse=True)
 
     @property
-    def doubt_columns(self) -> tuple[str, ...]:
+    def error_columns(self) -> tuple[str, ...]:
         """What stands with each estimate, where several are side by side."""
         return ("conf_low", "conf_high") if self.intervals else ("std_error",)
 
@@ -123,9 +123,9 @@ class Choices:
     def estimate(self, figures: Mapping[str, Any]) -> Numeral:
         return self.starred(self.numeral(figures["estimate"], 5), figures.get("p_value"))
 
-    def doubt(self, figures: Mapping[str, Any]) -> str:
+    def error(self, figures: Mapping[str, Any]) -> str:
         """What stands under an estimate: its error or its interval, if it has one."""
-        values = [figures.get(name) for name in self.doubt_columns]
+        values = [figures.get(name) for name in self.error_columns]
         if None in values:
             return ""
         text = ", ".join(map(self.numeral, values))

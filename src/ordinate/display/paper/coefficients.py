@@ -81,8 +81,8 @@ def side_by_side(models: Mapping[str, Model], choices: Choices) -> PaperTable:
     rows = []
     for name, label in labels.items():
         rows.append([label, *(_estimate(own[name], choices) if name in own else "" for own in each)])
-        if any(doubts := [choices.doubt(own.get(name, {})) for own in each]):
-            rows.append(["", *doubts])
+        if any(errors := [choices.error(own.get(name, {})) for own in each]):
+            rows.append(["", *errors])
     brackets = [choices.brackets(choices.level or 0.95)] if choices.intervals else []
     return PaperTable(
         header=[*map(choices.title, ["Term", *models])],
@@ -199,7 +199,7 @@ def exact_rows(
 
     Quantiles and references are the last columns.
     """
-    columns = ["estimate", *choices.doubt_columns]
+    columns = ["estimate", *choices.error_columns]
     if is_single:
         columns = fitted[""].coefficients.drop("term", *["std_error"] * choices.intervals).columns
     leads = [""] if is_single else [f"{choices.title(name)} " for name in fitted]

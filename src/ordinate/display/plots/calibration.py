@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from ordinate.display.plots.binning import Groups
 from ordinate.display.plots.drawing.canvas import BLUE, GREY, ORANGE, axes, legend, log_ticks
-from ordinate.display.plots.drawing.scales import Chances, Means, mark_chances
+from ordinate.display.plots.drawing.scales import ChanceScale, MeanScale, mark_chances
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.plots.rows import floats
 from ordinate.fitted.likelihoods.family import family_of
@@ -35,11 +35,13 @@ def draw_calibration(rows: pl.DataFrame, title: str, name: str, remark: str, ax:
 
 
 @np.errstate(all="ignore")
-def draw_binned_residuals(profiler: Profiler, scale: Means, ax: Axes | None) -> Axes:
+def draw_binned_residuals(profiler: Profiler, scale: MeanScale, ax: Axes | None) -> Axes:
     """The band takes the larger of a group's own scatter and the family's, as either can be too small."""
     family, rows, weights = family_of(profiler.fit.likelihood), profiler.sampled_rows, profiler.weights
     fitted, errors = floats(rows, "fitted"), floats(rows, "residual")
-    groups = (Groups.of_chances if isinstance(scale, Chances) else Groups.along)(fitted, weights, _MOST_BINS)
+    groups = (Groups.of_chances if isinstance(scale, ChanceScale) else Groups.along)(
+        fitted, weights, _MOST_BINS
+    )
     x, y = groups.means(fitted), groups.means(errors)
     information, working = family.expected(fitted + 1, family.linear(fitted))  # of a residual of one
     dispersion = family.known_dispersion or family.dispersion or 0
@@ -53,7 +55,7 @@ def draw_binned_residuals(profiler: Profiler, scale: Means, ax: Axes | None) -> 
     (marks,) = ax.plot(x, y, "o", color=BLUE, markersize=4.5)
     beyond = np.abs(y) > reach
     ax.plot(x[beyond], y[beyond], "o", color=ORANGE, markersize=4.5)
-    if not isinstance(scale, Chances) and x[-1] > _WIDE * x[0] > 0:
+    if not isinstance(scale, ChanceScale) and x[-1] > _WIDE * x[0] > 0:
         ax.set_xscale("log")
         log_ticks(ax.xaxis, 6)
         ax.xaxis.set_major_formatter(lambda value, _: number(value))

@@ -30,6 +30,7 @@ from ordinate.prediction.drivers.measurement import Driver, Drivers, measured_dr
 from ordinate.prediction.intervals import WHOLE, refusal
 from ordinate.prediction.predictor import Predictor
 from ordinate.scan.lottery import Stream, row_uniforms
+from ordinate.scan.plans import on_batch
 from ordinate.tables.batch import MISSING, Batch
 from ordinate.tables.columns.clocks import offsets_name
 from ordinate.tables.columns.column_type import label_of
@@ -316,13 +317,10 @@ class Profiler(Plotted):
         if self._given_drivers is not None:
             return self._given_drivers
         fit = self.found._fit
-        plan = measured_drivers(fit, fit.design, Sample(), seed=0, is_group=True)
-        try:
-            job = next(plan)
-            while True:
-                job = plan.send(job(self.sample_batch))
-        except StopIteration as finished:
-            return finished.value[0] or ()
+        return (
+            on_batch(measured_drivers(fit, fit.design, Sample(), seed=0, is_group=True), self.sample_batch)[0]
+            or ()
+        )
 
     def drawn_along(self, driver: Driver) -> list[str]:
         """One of its columns, which the others follow. A date also has its parts that recur."""

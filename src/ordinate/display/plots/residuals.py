@@ -11,7 +11,7 @@ from ordinate.design.quantiles import Quantiles
 from ordinate.display.plots.calibration import draw_binned_residuals, draw_calibration
 from ordinate.display.plots.drawing.canvas import GREY, ORANGE, axes, dots, legend
 from ordinate.display.plots.drawing.labels import label_points, short
-from ordinate.display.plots.drawing.scales import Means, scale_of
+from ordinate.display.plots.drawing.scales import MeanScale, scale_of
 from ordinate.display.plots.profiles import Profiler
 from ordinate.display.plots.rows import Checkable, Plotted, diagnosed, floats, model_of, sampling_remark
 from ordinate.errors import OptionError
@@ -126,7 +126,7 @@ def residuals(source: Checkable, data: Any = None, *, ax: Axes | None = None) ->
     'Fitted y'
     """
     plotted = Profiler(diagnosed(source, data))
-    if isinstance(scale := scale_of(plotted.fit), Means):
+    if isinstance(scale := scale_of(plotted.fit), MeanScale):
         return draw_binned_residuals(plotted, scale, ax)
     rows, sample = plotted.rows, plotted.sampled_rows
     x, y = floats(rows, "fitted"), floats(rows, "residual")

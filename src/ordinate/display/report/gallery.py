@@ -12,7 +12,7 @@ import numpy as np
 from ordinate.display.plots import descent, estimates, residuals, tuning
 from ordinate.display.plots.drawing.canvas import blank, house_style, write
 from ordinate.display.plots.drawing.labels import lines_for
-from ordinate.display.plots.drawing.scales import Chances, Means, scale_of
+from ordinate.display.plots.drawing.scales import ChanceScale, MeanScale, scale_of
 from ordinate.display.plots.effects.curves import Effect
 from ordinate.display.plots.effects.heat_map import Surface
 from ordinate.display.plots.effects.pictures import draw_curve, draw_effect, effect_of
@@ -90,16 +90,18 @@ def _checks(found: Diagnosis, most: int = len(_CHECKS)) -> list[Picture]:
     captions, scale = dict(_CHECKS), scale_of(found._fit)
     if residuals.has_own_shape(found._fit) or found._fit.noise:
         captions |= _OF_OWN_SHAPE
-    if isinstance(scale, Means):
+    if isinstance(scale, MeanScale):
         captions[residuals.residuals] = _BINNED
-    if isinstance(scale, Chances):  # a chance settles its own spread and shape
+    if isinstance(scale, ChanceScale):  # a chance settles its own spread and shape
         captions = {draw: caption for draw, caption in captions.items() if draw not in _OF_OWN_SHAPE}
     chosen = list(captions.items())[:most]
     return [each for draw, caption in chosen for each in picture(partial(draw, found), caption)]
 
 
 def _how_to_read(model: Model) -> str:
-    return _HOW_TO_READ.format(dots="groups of rows" if isinstance(scale_of(model._fit), Means) else "rows")
+    return _HOW_TO_READ.format(
+        dots="groups of rows" if isinstance(scale_of(model._fit), MeanScale) else "rows"
+    )
 
 
 def _pairs(model: Model, profiler: Profiler) -> list[str]:

@@ -105,12 +105,11 @@ def remembered(model: Model) -> TypicalError:
     design, link = fit.design, fit.link
     if fit.likelihood.link_name or design.noise:  # its sums of squares are of working rows
         return TypicalError("", "", "", "", _NEEDS_ROWS)
-    error = fit.solution.residual_norm / math.sqrt(fit.training.remembered * fit.training.typical_weight)
+    root = math.sqrt(fit.training.remembered * fit.training.typical_weight)
+    error = fit.solution.residual_norm / root
     # The total is about the response's mean only if there is an intercept, and no offset.
     comparable = (design.formula.intercept or fit.levels) and not design.formula.offsets
-    guess = (fit.levels or fit.solution).total_norm / math.sqrt(
-        fit.training.remembered * fit.training.typical_weight
-    )
+    guess = (fit.levels or fit.solution).total_norm / root
     basis = f"This is the root mean square miss over the {counted(fit.n, 'row')} {TRAINING_ROWS}."
     if fit.has_precisions:
         basis += " It is for a row of typical weight."

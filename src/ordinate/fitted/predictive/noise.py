@@ -92,7 +92,7 @@ class Noise:
 
     def log_sigmas(self, encoded: Encoded) -> Floats:
         values = Applied(self.linear, encoded).values()
-        return (values if encoded.offset is None else values + encoded.offset).hi
+        return encoded.with_offset(values).hi
 
     def working(self, rows: SampleRows, response: int, linear: Floats) -> SampleRows:
         """Training rows, weighted by 1/σ² in the unit. It stands in for `Likelihood.working`."""

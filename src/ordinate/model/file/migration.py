@@ -23,16 +23,15 @@ def _from_format_2(document: dict[str, Any]) -> None:
     design = document["model"]["design"]
     kind = "frequency" if design.pop("frequency_weights") else "precision"
     design["weighting"] = "none" if design["weights"] is None else kind
-    document["model"]["design"]["reads_as_format_2"] = True
-    document["model"]["design"]["packed_dates"] = []
-    document["model"]["design"] |= {"shrinks_trends": True, "extends_curves": False}
+    design |= {"reads_as_format_2": True, "packed_dates": []}
+    design |= {"shrinks_trends": True, "extends_curves": False}
     # Times with offsets went by UTC, and labels by their values.
-    document["model"]["design"] |= {"own_clocks": [], "paddings": {}}
+    design |= {"own_clocks": [], "paddings": {}}
     for part in (document["model"], *document["model"]["fits"]):
         part["notes"] = [{"kind": _kind_by_wording(text), "text": text} for text in part["notes"]]
     for fit in document["model"]["fits"]:
         offers, details = fit["offers"], fit["details"]
-        fit["likelihood"] = _likelihood_in_format_2(fit, document["model"]["design"])
+        fit["likelihood"] = _likelihood_in_format_2(fit, design)
         offers["free_tests"] = offers["mixed"]
         fit |= {"n_copies": None, "share": 1.0, "term_sizes": fit["drivers"], "drivers": None}
         fit |= {"doubt": None, "smooth_p_values": None, "mean_weight": 1.0, "design_effect": 1.0}

@@ -17,7 +17,7 @@ from ordinate.model.file.fit import restored_fit, restored_notes
 from ordinate.model.file.migration import migrate
 from ordinate.model.file.series import Parts, Series, restored_series
 from ordinate.model.file.writer import canonical, checksum
-from ordinate.model.record import Family, Record
+from ordinate.model.record import Record, Several
 from ordinate.moments.moments import Moments
 from ordinate.text import printable
 
@@ -26,7 +26,7 @@ _MISFITS = (LookupError, TypeError, AttributeError, ArithmeticError, RecursionEr
 _RESTORE = "Restore it from a copy, or fit again."
 
 
-def read(path: PathLike) -> tuple[dict[str, tuple[Fit, Record]], Family | None] | Parts:
+def read(path: PathLike) -> tuple[dict[str, tuple[Fit, Record]], Several | None] | Parts:
     name = printable(os.fspath(path))
     if "\0" in os.fspath(path):
         raise ModelFileError(f"There is no file {name}. Check the path.")

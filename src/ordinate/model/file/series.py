@@ -130,19 +130,13 @@ def restored_series(saved: Series) -> Parts:
     size = len(Coefficients(orders, shared, 0).free)
     precision = None if saved.precision is None else restored(saved.precision, size, size)
     require(precision is None or np.linalg.cholesky(precision).size == size**2, "the prior")
-    form, coefficients = (
-        restored_as(panel.Form, saved.form),
-        Coefficients(orders, shared, saved.variance, precision),
-    )
+    form = restored_as(panel.Form, saved.form)
+    coefficients = Coefficients(orders, shared, saved.variance, precision)
     record = restored_as(
         SeriesRecord, saved.record, accuracy=restored_as(accuracy.Accuracy, saved.record.accuracy)
     )
     usual = restored_as(typical.Typical, saved.typical) if saved.typical else None
     require(usual is None or len(usual.profile) == form.season, "the profile")
     axis = TimeAxis(saved.time, saved.series, restored_as(Step, saved.step))
-    return (
-        Autoregression(saved.response, saved.depth, form, coefficients, slopes, errors, usual),
-        axis,
-        saved.needs,
-        record,
-    )
+    found = Autoregression(saved.response, saved.depth, form, coefficients, slopes, errors, usual)
+    return found, axis, saved.needs, record

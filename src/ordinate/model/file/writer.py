@@ -19,7 +19,7 @@ from ordinate.model.file.design import stored_design
 from ordinate.model.file.fit import stored_fit, stored_notes
 from ordinate.model.file.moments import stored_moments
 from ordinate.model.file.unread import has_unread_moments, without_unread
-from ordinate.model.record import Family, Record
+from ordinate.model.record import Record, Several
 
 
 def canonical(section: Any) -> str:
@@ -30,12 +30,12 @@ def checksum(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def save(path: PathLike, fits: Mapping[str, tuple[Fit, Record]], family: Family | None, slim: bool) -> None:
+def save(path: PathLike, fits: Mapping[str, tuple[Fit, Record]], several: Several | None, slim: bool) -> None:
     format_for("a model", path)
     kept = ((each, fit) for fit, _ in fits.values() for each in (fit.moments, fit.given_moments) if each)
     moments = {} if slim else {id(each): (each, fit) for each, fit in kept}
     places = {key: place for place, key in enumerate(moments)}
-    by, notes = family or (None, ())
+    by, notes = several or (None, ())
 
     def built() -> dict[str, Any]:
         saved = [
@@ -43,7 +43,7 @@ def save(path: PathLike, fits: Mapping[str, tuple[Fit, Record]], family: Family 
             for label, (fit, record) in fits.items()
         ]
         design = stored_design(next(iter(fits.values()))[0].design.with_instruments())
-        model = schema.Model(design, saved, family is not None, by, stored_notes(notes))
+        model = schema.Model(design, saved, several is not None, by, stored_notes(notes))
         sections: dict[str, Any] = {"model": model}
         if moments:
             sections["moments"] = [stored_moments(without_unread(*each)) for each in moments.values()]

@@ -8,9 +8,9 @@ from sqlglot import exp
 from ordinate.design.design import Design
 from ordinate.design.functions.calendar import DAY
 from ordinate.model.sql.calendar import offset_by_season, offset_in
+from ordinate.model.sql.cell_text import clock_and_offset
 from ordinate.model.sql.functions import trimmed, truth
 from ordinate.model.sql.stages import Sql, Stages, cast, is_null, source, text, try_cast
-from ordinate.model.sql.written import clock_and_offset
 from ordinate.tables.columns.clocks import SEVERAL_ZONES, Season
 from ordinate.tables.columns.column_type import NO_PACKED_DATE
 from ordinate.tables.columns.spellings import MICROSECONDS_A_DAY

@@ -29,11 +29,11 @@ from ordinate.formula.parser import COMPARISONS
 from ordinate.formula.terms import Factor, Grouping
 from ordinate.model.sql import functions
 from ordinate.model.sql.calendar import part_of
+from ordinate.model.sql.cell_text import is_name
 from ordinate.model.sql.functions import power, quotient, remainder, truth
 from ordinate.model.sql.hats import Axis, position
 from ordinate.model.sql.reading import TEXTS, ColumnReader
 from ordinate.model.sql.stages import Sql, Stages, is_null, text
-from ordinate.model.sql.written import is_name
 
 ByLevel = Mapping[str, Sql]
 

@@ -71,8 +71,7 @@ class Part:
         values = combine(applied.encoded.rows, applied.coefficients())
         for effects in compress(applied.levels.each(fit.levels.effects), self._groupings):
             values = values + effects
-        values = values if encoded.offset is None else values + encoded.offset
-        return values + np.where(self._are_unsettled(applied), np.nan, 0.0)
+        return encoded.with_offset(values) + np.where(self._are_unsettled(applied), np.nan, 0.0)
 
     def _are_unsettled(self, applied: Applied) -> Mask:
         fit, found = self.fit, np.zeros(applied.encoded.rows.count, bool)

@@ -44,7 +44,7 @@ class Scale:
 
 
 @dataclass(frozen=True)
-class Means(Scale):
+class MeanScale(Scale):
     """Heights are means, which terms multiply."""
 
     changes = "goes"
@@ -74,7 +74,7 @@ class Means(Scale):
 
 
 @dataclass(frozen=True)
-class Chances(Means):
+class ChanceScale(MeanScale):
     link: LogitLink
 
     @property
@@ -101,5 +101,5 @@ def mark_chances(axis: Axis) -> None:
 
 def scale_of(fit: Fit) -> Scale:
     if isinstance(link := fit.link, LogitLink):
-        return Chances(link)
-    return Means(link) if fit.likelihood.link_name else Scale(link)
+        return ChanceScale(link)
+    return MeanScale(link) if fit.likelihood.link_name else Scale(link)

@@ -131,11 +131,8 @@ def draw_heat_map(surface: Surface, title: str, ax: Axes | None) -> Axes:
     profiler, across, up = surface.profiler, surface.across, surface.up
     remark = "" if surface.counts.all() else "\n(grey where there are no rows)"
     ax = axes(ax, title, across.title(profiler) + remark, up.title(profiler))
-    shown, scale, norm = (
-        np.ma.masked_invalid(surface.heights),
-        scale_of(profiler.fit),
-        CenteredNorm(profiler.centre),
-    )
+    shown, scale = np.ma.masked_invalid(surface.heights), scale_of(profiler.fit)
+    norm = CenteredNorm(profiler.centre)
     mesh = ax.pcolormesh(across.edges, up.edges, shown, cmap=_SHADES, norm=norm, rasterized=True)
     ax.set_facecolor(_UNKNOWN)
     _mark_axes(ax, profiler, across, up)

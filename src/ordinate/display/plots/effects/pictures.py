@@ -14,7 +14,7 @@ from ordinate.arguments import checked
 from ordinate.display.plots.binning import Groups
 from ordinate.display.plots.drawing.canvas import BLUE, COLOURS, GREY, ORANGE, axes, dots, legend
 from ordinate.display.plots.drawing.labels import name_rows, room_for_names, short
-from ordinate.display.plots.drawing.scales import Chances, Means, scale_of
+from ordinate.display.plots.drawing.scales import ChanceScale, MeanScale, scale_of
 from ordinate.display.plots.effects.curves import MOST_CURVES, Curve, Effect
 from ordinate.display.plots.effects.heat_map import Surface, draw_heat_map
 from ordinate.display.plots.effects.ticks import mark_heights, mark_values
@@ -142,7 +142,7 @@ def _limit_heights(ax: Axes, profiler: Profiler, *, is_across: bool = False) -> 
     """To what the response can be. Means start at zero, and a wide band must not flatten the rest."""
     axis, (least, most) = ax.xaxis if is_across else ax.yaxis, profiler.possible
     low, high = axis.get_view_interval()
-    if isinstance(scale_of(profiler.fit), Means):
+    if isinstance(scale_of(profiler.fit), MeanScale):
         drawn = np.concatenate([np.asarray(line.get_data()[not is_across], np.float64) for line in ax.lines])
         low, high = 0, min(high, _HEADROOM * np.max(drawn, initial=0, where=np.isfinite(drawn)))
     low, high = max(low, least), min(high, most)
@@ -190,7 +190,7 @@ def draw_effect(effect: Effect | Surface, ax: Axes | None) -> Axes:
         return draw_heat_map(effect, title_of(effect), ax)
     _require_curves(effect)
     profiler, scale = effect.profiler, scale_of(effect.profiler.fit)
-    points, name = (GroupedPoints if isinstance(scale, Means) else Points)(effect), short(effect.column)
+    points, name = (GroupedPoints if isinstance(scale, MeanScale) else Points)(effect), short(effect.column)
     remarks = _carried_remark(effect) + points.remark
     if is_across := bool(effect.levels):
         if len(effect.levels) < (total := profiler.count_levels(effect.column)):
@@ -248,9 +248,9 @@ def draw_curve(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
         )
     fit, scale, effect = profiler.fit, scale_of(profiler.fit), Effect.of(profiler, column, 0)
     _require_curves(effect)
-    points = (GroupedPoints if isinstance(scale, Chances) else Points)(effect, is_adjusted=False)
+    points = (GroupedPoints if isinstance(scale, ChanceScale) else Points)(effect, is_adjusted=False)
     title = "Fitted curve, averaged over the rows" if len(fit.design.predictors) > 1 else "Fitted curve"
-    response = scale.title if isinstance(scale, Chances) else short(profiler.response)
+    response = scale.title if isinstance(scale, ChanceScale) else short(profiler.response)
     ax = axes(ax, title, short(column) + _carried_remark(effect) + points.remark, response)
     entries: _Entries = [(_along_numbers(ax, points)[0], "fit")]
     if _has_band(curve := effect.curves[0]):
@@ -258,7 +258,7 @@ def draw_curve(profiler: Profiler, term: str | None, ax: Axes | None) -> Axes:
     # Twenty scores are the fewest that can vouch for 95%.
     conformal = fit.calibration is not None and fit.calibration.count >= 20
     interval = "conformal" if conformal else "prediction"
-    if isinstance(scale, Chances):  # a band for a single yes or no would hold everything
+    if isinstance(scale, ChanceScale):  # a band for a single yes or no would hold everything
         entries.append((ax.lines[0], points.name))
         scale.mark(ax.yaxis)
     elif len(curve.x) == effect.changes.count and fit.sigma > 0 and not refusal(fit, interval, 0.95):

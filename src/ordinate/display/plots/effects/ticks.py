@@ -3,7 +3,7 @@
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
-from ordinate.display.plots.drawing.scales import Means, scale_of
+from ordinate.display.plots.drawing.scales import MeanScale, scale_of
 from ordinate.display.plots.drawing.ticks import mark_changes, mark_dates
 from ordinate.display.plots.profiles import Profiler
 from ordinate.text import number
@@ -11,7 +11,7 @@ from ordinate.text import number
 
 def mark_heights(axis: Axis, profiler: Profiler) -> None:
     """Tick an axis of predictions. Those of a logged response are percentages about their average."""
-    if isinstance(scale := scale_of(profiler.fit), Means):
+    if isinstance(scale := scale_of(profiler.fit), MeanScale):
         scale.mark(axis)
     else:
         mark_changes(axis, scale.link, profiler.centre)
