@@ -112,13 +112,24 @@ def test_tests_have_a_degree_of_freedom_for_each_stretch_of_lags():
 
 
 @pytest.mark.parametrize(
-    "formula", ["y ~ x | shop", "y ~ x | t + shop", "y ~ x + (1 | shop)", "y ~ x + (1 | shop) | t"]
+    "formula",
+    ["y ~ x | shop", "y ~ C(shop) + x", "y ~ x | t + shop", "y ~ x + (1 | shop)", "y ~ x + (1 | shop) | t"],
 )
 def test_series_one_after_another_need_the_time(formula):
     with pytest.raises(od.OptionError, match=r"shop come in long runs.*time=.*cluster='shop'"):
         od.fit(od.Source(ORDERED, chunk_rows=50), formula, se="HAC")
     for advised in ({"se": "HAC", "time": "t"}, {"cluster": "shop"}):
         assert np.isfinite(errors(od.fit(ORDERED, formula, **advised))[-1])
+
+
+@pytest.mark.parametrize("term", ["C(season)", "era", "cut(t, 3)", "C(gappy)"])
+def test_dummies_of_seasons_or_eras_are_no_series(term):
+    season, era = pl.col("t") // 5 % 3, pl.col("t") > pl.col("t").median()
+    rows = ONE.sort("t").with_columns(season=season, era=era, gappy=pl.when(season > 0).then(season))
+    by_row, by_time = (
+        od.fit(rows, f"y ~ x + {term}", se="HAC", missing="impute", time=t) for t in (None, "t")
+    )
+    assert by_row.std_errors == pytest.approx(by_time.std_errors)
 
 
 def test_levels_that_take_turns_are_no_series():

@@ -41,9 +41,10 @@ def newey_west(scores: Scores, given: int | None) -> Plan[Meat | None]:
     sums, exact, runs, gaps = yield scores.job(_serial_scores, lags)
     if gaps and 2 * gaps.total >= scores.n - 1:
         return None
-    time = as_typed("--time", "time=")
-    for name, (changes, counts) in runs.items():
-        if _are_long(changes.total, counts.merged().sums[:, 0]):
+    time, dummies = as_typed("--time", "time="), _dummies(scores)
+    for name, (changes, sizes) in runs.items():
+        counts = sizes.merged().sums[:, 0]
+        if _are_long(changes.total, counts) and (name not in dummies or changes.total < len(counts)):
             cluster = as_typed(f"--cluster {shell_word(name)}", f"cluster={name!r}")
             raise OptionError(
                 f"The levels of {name} come in long runs, as series do, and Newey–West's lags would run from "
@@ -53,7 +54,7 @@ def newey_west(scores: Scores, given: int | None) -> Plan[Meat | None]:
     notes = [
         f"Newey–West errors take the rows as one series in file order. If each {name} is a series of its "
         f"own, name the column of times with {time}."
-        for name in list(runs)[:1]
+        for name in [name for name in runs if name not in dummies][:1]
     ]
     matrix, level_sums = sums.total
     if axes := summing_axes(scores):
@@ -74,12 +75,24 @@ def of_one_series(
     return Meat(matrix, levels, label, scores.df_resid, notes, unmeasured=fixed_by_one_row(scores, exact))
 
 
+def _dummies(scores: Scores) -> list[str]:
+    """Categories that are series if no level comes back, as seasons do. Two levels are a before and after."""
+    layout = scores.linear.layout
+    others = {
+        *layout.design.derived,
+        *(each.name for each in (*scores.random_effects, *scores.levels.groupings)),
+    }
+    return [column for column, levels in layout.levels.items() if len(levels) > 2 and column not in others]
+
+
 def _groupings(scores: Scores, rows: ScoredRows) -> Iterator[tuple[str, KeyColumn]]:
     for grouping, places in zip(scores.levels.groupings, rows.applied.levels.places):
         yield grouping.name, KeyColumn.of_integers(places)
     for category in scores.random_effects:
         if category.grouping is None:
             yield category.name, clusters_of(rows, category.name)
+    for column in _dummies(scores):
+        yield column, clusters_of(rows, column)
 
 
 def _runs(levels: KeyColumn) -> tuple[Neighbours, KeyedSums[Floats]]:

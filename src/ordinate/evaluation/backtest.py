@@ -18,9 +18,11 @@ from ordinate.evaluation.holdout import check_folds
 from ordinate.forecasting.histories import Histories
 from ordinate.forecasting.outlook import time_text
 from ordinate.formula.nodes import written
+from ordinate.formula.parser import parse_formula
 from ordinate.kernels.pair import Floats
 from ordinate.model.forecasts import Forecasts, check_steps
-from ordinate.options import check_count, check_number
+from ordinate.options import Quantile, check_count, check_number
+from ordinate.prediction.forecasts.formula import NO_QUANTILES
 from ordinate.tables.sources.source import Source
 from ordinate.text import as_typed, counted, listed
 from ordinate.training.fit import fit
@@ -55,6 +57,10 @@ def backtest(
         formulas = [formula] if isinstance(formula, str) else list(formula or ())
         if not formulas:
             raise OptionError("Give at least one formula.")
+        if isinstance(options["loss"], Quantile):
+            raise OptionError(NO_QUANTILES.format(as_typed("--quantile", "loss=Quantile()")))
+        if any(parse_formula(text).responses[1:] for text in formulas):
+            raise OptionError("A backtest takes one response. Evaluate each by itself.")
         fitters = {
             text if formulas[1:] else "This model": partial(fit, data, text, **options) for text in formulas
         }

@@ -147,7 +147,7 @@ def fit(
         seed=seed,
     )
     notes: list[str] = []
-    if target is not None and time is not None and not isinstance(like, Model | Models):
+    if target is not None and time is not None and (horizon or not isinstance(like, Model | Models)):
         from ordinate.training.series.fitting import fit_series
 
         data = data if isinstance(data, Source) else Source(data)  # which lets a stream be read again

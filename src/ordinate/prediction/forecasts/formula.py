@@ -23,6 +23,10 @@ from ordinate.prediction.predictor import Predictor
 from ordinate.tables.batch import Batch
 from ordinate.text import as_typed, quoted
 
+NO_QUANTILES = (
+    "A forecast is a mean, which a quantile's fit does not give. "
+    "Fit without {}, and take the bounds of the forecast's interval."
+)
 _CELLS = 1 << 20  # of the backtests' origins times their steps
 _ORIGINS = 24, 500  # the fewest and the most, for each series
 _PATHS = 1 << 17  # that are simulated at once, over all the series
@@ -63,10 +67,7 @@ class FormulaForecaster:
         object.__setattr__(self, "left", LeftSide.of(self.design))
         name = quoted(self.response)
         if self.predictor.likelihood.quantile is not None:
-            raise OptionError(
-                "A forecast is a mean, which a quantile's fit does not give. Fit without "
-                f"{as_typed('--quantile', 'Quantile')}, and take the bounds of the forecast's interval."
-            )
+            raise OptionError(NO_QUANTILES.format(as_typed("--quantile", "loss=Quantile()")))
         if self.design.kinds.get(self.response) != "number":
             raise OptionError(f"A forecast continues numbers, and {name} is not. Write an event as 0 and 1.")
         if (self.response, 0) in reads(self._terms):

@@ -1,12 +1,13 @@
 """The way in: `rolling`."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from functools import partial, wraps
+from inspect import signature
+from typing import Any, cast
 
 import polars as pl
 
-from ordinate.arguments import checked
+from ordinate.arguments import F, checked
 from ordinate.design.design import Design
 from ordinate.errors import FormulaError, OptionError
 from ordinate.files import PathLike
@@ -16,6 +17,7 @@ from ordinate.scan.scanner import Scanner
 from ordinate.tables.batch import Batch
 from ordinate.text import quoted
 from ordinate.training.binding import Binding
+from ordinate.training.fit import fit
 from ordinate.training.request.request import Request
 from ordinate.training.rolling.lengths import Span, length_of
 from ordinate.training.rolling.passes import Rolling
@@ -23,7 +25,23 @@ from ordinate.training.rolling.row_order import ResultsByRow
 from ordinate.weighting import given_weights
 
 
+def _refusing_options_of_fit(function: F) -> F:
+    others = signature(fit).parameters.keys() - signature(function).parameters.keys()
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        if given := [name for name in options if name in others]:
+            raise OptionError(
+                f"A rolling fit is by plain least squares, and takes no {given[0]}=. Leave it out, "
+                "or call fit with where= on the windows that matter."
+            )
+        return function(*arguments, **options)
+
+    return cast(F, call)
+
+
 @fork_safe
+@_refusing_options_of_fit
 @checked
 def rolling(
     data: Any,

@@ -38,6 +38,8 @@ _TAKEN = ("target", "time", "series", "horizon", "where", "auto", "seed", "likel
 def fit_series(data: Any, request: Request, threads: int | None, **others: Any) -> SeriesModel | str:
     """Where the rows form no series, a note that says so. `others` are further options, to refuse."""
     assert request.target and request.time
+    if request.horizon:  # without one, only the times can show that lags are meant
+        _refuse_options(request, others)
     table = Table(data, [request.target, request.time])
     table.has_formula = False
     columns = Columns(request.target, request.time, _series_columns(table, request.series), request.where)
@@ -193,6 +195,10 @@ def _refuse_options(request: Request, others: dict[str, Any]) -> None:
             option = as_typed("--huber or --quantile", "loss")
         name = written(str(request.target))
         advice = f"To keep it, give a formula such as '{name} ~ lag({name})' in place of the target."
+        if request.horizon:
+            advice += f" Only its backtest then takes {as_typed('--horizon', 'horizon=')}."
+        if given[0] == "order":
+            advice = "Leave it out."
         if isinstance(others["loss"], Quantile):
             level = as_typed("--level 0.8", "level=0.8")
             advice = f"Take the bounds of a forecast: at {level}, they are the quantiles 0.1 and 0.9."
