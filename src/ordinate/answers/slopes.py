@@ -350,7 +350,7 @@ def _refuse_unseen(layout: Layout, batch: Batch, replaced: set[str]) -> None:
     needed = {layout.design.category(f) for term in formula.terms if term not in pooled for f in term}
     for column, known in layout.known_levels.items():
         levels = Evaluator(layout.design, batch).levels(column)
-        unseen = np.array([label not in known for label in levels.labels])[levels.codes]
+        unseen = ~levels.are_in(known)
         if column in needed - replaced and unseen.any():
             row = int(unseen.argmax())
             raise _no_level(batch, row, levels.labels[levels.codes[row]], column)

@@ -25,7 +25,7 @@ def family_checks(fit: Fit, family: Family, sums: ResidualSums) -> list[Check | 
     if family.known_dispersion is None:
         return [
             _dispersion(fit, family, sums),
-            _variance(fit, sums, sums.family),
+            _variance(fit, sums.family),
             _curvature(fit, sums, sums.family),
         ]
     dispersion = None if sums.responses.are_binary else _dispersion(fit, family, sums)
@@ -56,7 +56,7 @@ def _dispersion(fit: Fit, family: Family, sums: ResidualSums) -> Check | None:
     return Check("dispersion", "Pearson's χ²/df", ratio, p_value, ratio, finding, is_large)
 
 
-def _variance(fit: Fit, sums: ResidualSums, own: FamilySums) -> Check:
+def _variance(fit: Fit, own: FamilySums) -> Check:
     """Do the squares of Pearson's residuals change with the fitted value, or beyond that with a column?"""
     names = [FITTED, *probes_of(fit)]
     results = [

@@ -1,6 +1,7 @@
 """The commands that ask a model about its columns."""
 
 import json
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated, Any, Literal
 
@@ -12,27 +13,38 @@ from ordinate.errors import OptionError
 from ordinate.text import quoted
 
 Column = Annotated[str, Argument(metavar="COL", help="A column that the model uses.")]
-By = Annotated[list[str] | None, Option(metavar="COL", help="Answer for each level of this column.")]
 At = Annotated[
     list[str] | None,
     Option(metavar="COL=VALUE", help="Fix a column at one value, or at several with commas between."),
 ]
-Pairwise = Annotated[bool, Option("--pairwise", help="Compare all pairs of levels.")]
-ContrastTexts = Annotated[
-    list[str] | None,
-    Option(
-        metavar="TEXT",
-        help="control, interaction, or named weights such as 'both: a=1/2, b=1/2, c=-1'. Repeatable.",
-    ),
-]
-Adjust = Annotated[
-    Literal["tukey", "dunnett", "bonferroni", "holm", "sidak", "none"] | None,
-    Option(
-        metavar="METHOD",
-        help="tukey (for pairs), dunnett (for control), holm (for interaction), bonferroni, sidak or none.",
-    ),
-]
-Level = Annotated[float, Option(help="The level of the intervals.")]
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The options of `means` and `slopes`."""
+
+    pairwise: Annotated[bool, Option("--pairwise", help="Compare all pairs of levels.")] = False
+    contrasts: Annotated[
+        list[str] | None,
+        Option(
+            metavar="TEXT",
+            help="control, interaction, or named weights such as 'both: a=1/2, b=1/2, c=-1'. Repeatable.",
+        ),
+    ] = None
+    adjust: Annotated[
+        Literal["tukey", "dunnett", "bonferroni", "holm", "sidak", "none"] | None,
+        Option(
+            metavar="METHOD",
+            help="tukey (for pairs), dunnett (for control), holm (for interaction), "
+            "bonferroni, sidak or none.",
+        ),
+    ] = None
+    level: Annotated[float, Option(help="The level of the intervals.")] = 0.95
+    by: Annotated[list[str] | None, Option(metavar="COL", help="Answer for each level of this column.")] = (
+        None
+    )
+    at: At = None
+    as_json: Json = False
 
 
 def _contrasts(given: list[str] | None) -> Any:
@@ -102,18 +114,7 @@ def drivers(
     print_table(table, as_json, fitted, "How far each column typically moves the prediction.", "drivers")
 
 
-def means(
-    saved: SavedModel,
-    rows: Rows,
-    column: Column,
-    pairwise: Pairwise = False,
-    contrasts: ContrastTexts = None,
-    adjust: Adjust = None,
-    level: Level = 0.95,
-    by: By = None,
-    at: At = None,
-    as_json: Json = False,
-) -> None:
+def means(asked: Asked, saved: SavedModel, rows: Rows, column: Column) -> None:
     """Give the adjusted mean at each level of a column, or in each cell of A:B.
 
     Example: ordinate means m.json ames.csv Bldg_Type --pairwise
@@ -122,41 +123,31 @@ def means(
     from ordinate.model.answer_summary import held_fixed
     from ordinate.model.passes.questions import Questions
 
-    fitted, values = saved.load(), values_at(at)
-    questions = Questions(fitted._fitted().values(), column, names_in(by), values)
-    comparison = Comparison.of(pairwise, _contrasts(contrasts), adjust, level)
+    fitted, values = saved.load(), values_at(asked.at)
+    questions = Questions(fitted._fitted().values(), column, names_in(asked.by), values)
+    comparison = Comparison.of(asked.pairwise, _contrasts(asked.contrasts), asked.adjust, asked.level)
     found = questions.means(rows.source(), comparison, **vars(rows.running))
     table, held = fitted._joined(each.table for each in found), held_fixed(fitted, found)
-    what = "Contrasts of" if contrasts else "Differences between"
+    what = "Contrasts of" if asked.contrasts else "Differences between"
     caption = _caption(f"{what} adjusted means" if comparison.scheme else "Adjusted means", values, table)
     holds = "means" if not comparison.scheme else "changes" if comparison.scheme.are_differences else None
-    print_table(table, as_json, fitted, caption, holds, held)
+    print_table(table, asked.as_json, fitted, caption, holds, held)
 
 
-def slopes(
-    saved: SavedModel,
-    rows: Rows,
-    column: Column,
-    pairwise: Pairwise = False,
-    contrasts: ContrastTexts = None,
-    adjust: Adjust = None,
-    level: Level = 0.95,
-    by: By = None,
-    at: At = None,
-    as_json: Json = False,
-) -> None:
+def slopes(asked: Asked, saved: SavedModel, rows: Rows, column: Column) -> None:
     """Give the average effect of a column, through all its terms.
 
     Example: ordinate slopes m.json ames.csv Gr_Liv_Area --by Bldg_Type
     """
     from ordinate.answers.question import model_levels
 
-    fitted, values = saved.load(), values_at(at)
-    asked = {"pairwise": pairwise, "contrasts": _contrasts(contrasts), "adjust": adjust, "level": level}
-    table = fitted.slopes(rows.source(), column, by=names_in(by), at=values, **asked, **vars(rows.running))
+    fitted, values = saved.load(), values_at(asked.at)
+    options = {"pairwise": asked.pairwise, "contrasts": _contrasts(asked.contrasts), "adjust": asked.adjust}
+    options |= {"level": asked.level, "by": names_in(asked.by), "at": values}
+    table = fitted.slopes(rows.source(), column, **options, **vars(rows.running))
     fit, _ = next(iter(fitted._fitted().values()))
     is_category = model_levels(fit, column) or fit.design.kinds.get(column) in ("text", "boolean")
-    lead = "Differences in the" if (pairwise or contrasts) and not is_category else "The"
+    lead = "Differences in the" if (asked.pairwise or asked.contrasts) and not is_category else "The"
     step = "between levels" if is_category else "for each unit"
     caption = _caption(f"{lead} average change in the prediction {step} of {column}", values, table)
-    print_table(table if as_json else table.drop("term"), as_json, fitted, caption, "changes")
+    print_table(table if asked.as_json else table.drop("term"), asked.as_json, fitted, caption, "changes")

@@ -52,7 +52,7 @@ def _are_unfitted(fit: Fit, rows: SampleRows) -> Mask:
     for column, known in fit.layout.known_levels.items():
         if isinstance(rows.batch, Batch) and not fit.layout.takes_unseen(column):
             levels = Evaluator(fit.design, rows.batch).levels(column)
-            found |= np.array([label not in known for label in levels.labels])[levels.codes]
+            found |= ~levels.are_in(known)
     if fit.levels.are_free:
         found |= np.min(applied.levels.places, axis=0) < 0
         found |= fit.levels.unconnected(applied.levels.indicators())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any, Generic, TypeVar
@@ -146,6 +146,10 @@ class Codes(Generic[Label]):
 
     codes: Ints
     labels: tuple[Label, ...] | Labels
+
+    def are_in(self, known: Container[Any]) -> NDArray[np.bool_]:
+        """For each row, whether its label is."""
+        return np.array([label in known for label in self.labels], bool)[self.codes]
 
     def take(self, rows: Ints | NDArray[np.bool_] | slice) -> Codes[Label]:
         """Keep some rows, and only the labels that they use."""

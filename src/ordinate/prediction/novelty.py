@@ -44,7 +44,7 @@ def note_novelty(
         levels = Evaluator(layout.design, batch).levels(column)
         if all(label in known for label in levels.labels):
             continue
-        unseen = np.array([label not in known for label in levels.labels])[levels.codes[chosen]]
+        unseen = ~levels.are_in(known)[chosen]
         crossing = layout.design.crossed_terms.get(column)
         if (unseen := unseen & notes.have_level(places, crossing.columns if crossing else [column])).any():
             averaged = layout.takes_unseen(column)
@@ -60,7 +60,7 @@ def note_unseen_slopes(fit: Fit, batch: AnyBatch, rows: Ints, places: Ints, note
     for column, known in fit.slope_levels.items():
         assert isinstance(batch, Batch)
         levels = Evaluator(fit.design, batch).levels(column).take(rows)
-        unseen = np.array([label not in known for label in levels.labels])[levels.codes]
+        unseen = ~levels.are_in(known)
         notes.add_unseen(places[unseen], column, levels.take(unseen), (), averaged=False)
 
 

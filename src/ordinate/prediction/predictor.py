@@ -283,7 +283,7 @@ class Predictor:
                 yield stack, rows, stacked[rows]
             rest = np.flatnonzero(stacked < 0)
             groups = groups.take(rest)
-        unseen = np.array([label not in self.fits for label in groups.labels], bool)[groups.codes]
+        unseen = ~groups.are_in(self.fits)
         notes.add(places[rest[unseen]], f"unseen group of {self.by}", blocks=True, levels=groups.take(unseen))
         order = np.argsort(groups.codes, kind="stable")
         starts = np.searchsorted(groups.codes[order], np.arange(1, len(groups.labels)))

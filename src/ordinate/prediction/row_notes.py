@@ -101,7 +101,7 @@ class RowNotes:
         """`separated` are levels that training had, and the fit left out."""
         self.unseen[rows] = True
         if separated and not averaged:
-            own = np.array([label in separated for label in levels.labels])[levels.codes]
+            own = levels.are_in(separated)
             reason = f"separated level of {column}, which the fit left out"
             self.add(rows[own], reason, blocks=True, levels=levels.take(own))
             rows, levels = rows[~own], levels.take(~own)

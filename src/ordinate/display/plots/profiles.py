@@ -11,7 +11,6 @@ import polars as pl
 from ordinate.answers.question import absorbed_levels
 from ordinate.design.bases.smooth import Side
 from ordinate.design.design import MISSING_LEVEL
-from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.calendar import local_label
 from ordinate.design.layout import ordered
 from ordinate.design.questions.date_parts import only_in_parts, with_parts
@@ -27,9 +26,6 @@ from ordinate.kernels.pair import Floats, Ints
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.prediction.drivers.dependence import ranks_of
 from ordinate.prediction.drivers.measurement import Driver, Drivers, measured_drivers
-from ordinate.prediction.intervals import WHOLE, refusal
-from ordinate.prediction.predictor import Predictor
-from ordinate.scan.lottery import Stream, row_uniforms
 from ordinate.scan.plans import on_batch
 from ordinate.tables.batch import MISSING, Batch
 from ordinate.tables.columns.clocks import offsets_name
@@ -207,9 +203,6 @@ class Profiler(Plotted):
         common = {self.label(column, value) for value in self.commonest(column)[: max(room, 2)]}
         return {name: value for name, value in levels.items() if name in common or len(levels) <= room}
 
-    def predicted(self, batch: Batch, interval: str) -> dict[str, Floats]:
-        return Predictor(self.fit.design, {MISSING: self.fit}, interval=interval)(batch).columns
-
     def distinct_but_for(self, columns: Sequence[str]) -> tuple[Ints, Floats]:
         """One sampled row for each combination of the other predictors, by fitted value, and their counts."""
         order = np.argsort(floats(self.sampled_rows, "fitted"), kind="stable")
@@ -274,24 +267,6 @@ class Profiler(Plotted):
         found |= {outer for outer in others if any(self._is_nested(column, outer) for column in leading)}
         found |= {name for name, call in design.parts.items() if call.column in {*whole, *found}}
         return [c for c in others if c in found]
-
-    def quantile_residuals(self) -> Floats:
-        """Dunn and Smyth's, of the sampled rows: standard normal if each row has the model's distribution.
-
-        A value that has a mass of its own gets a random place within that mass.
-        """
-        from scipy.special import ndtri
-
-        if error := refusal(self.fit, WHOLE, 0.95):
-            raise error
-        design, batch, rows = self.fit.design, self.sample_batch, self.sampled_rows
-        distribution = Predictor(design, {MISSING: self.fit}, interval=WHOLE)(batch).distribution
-        assert distribution is not None
-        y = Evaluator(design, batch).numbers(design.formula.responses[0].node)
-        step = 1e-4 * np.fmin(distribution.std(), np.maximum(np.abs(y), 1))
-        below, up_to = distribution.cdf(y - step), distribution.cdf(y)
-        draws = row_uniforms(rows["row"].to_numpy(), Stream.PLOT_TIES.seeded())
-        return np.asarray(ndtri(np.clip(below + draws * (up_to - below), 1e-15, 1 - 1e-15)))
 
     @cached_property
     def terms(self) -> dict[str, list[str]]:

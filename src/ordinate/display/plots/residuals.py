@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
+from ordinate.design.expressions import Evaluator
 from ordinate.design.quantiles import Quantiles
 from ordinate.display.plots.calibration import draw_binned_residuals, draw_calibration
 from ordinate.display.plots.drawing.canvas import GREY, ORANGE, axes, dots, legend
@@ -23,6 +24,10 @@ from ordinate.kernels.pair import Floats
 from ordinate.model.diagnosis import Diagnosis
 from ordinate.model.model import Model
 from ordinate.model.score import Score
+from ordinate.prediction.intervals import WHOLE, refusal
+from ordinate.prediction.predictor import Predictor
+from ordinate.scan.lottery import Stream, row_uniforms
+from ordinate.tables.batch import MISSING
 
 CALIBRATION = "Calibration"
 _STANDARDISED = "standardized_residual"
@@ -56,11 +61,31 @@ def has_own_shape(fit: Fit) -> bool:
     return bool(fit.likelihood.link_name or (fit.noise and fit.noise.learned))
 
 
+def _randomised_residuals(profiler: Profiler) -> Floats:
+    """Dunn and Smyth's, of the sampled rows: standard normal if each row has the model's distribution.
+
+    A value that has a mass of its own gets a random place within that mass.
+    """
+    from scipy.special import ndtri
+
+    fit = profiler.fit
+    if error := refusal(fit, WHOLE, 0.95):
+        raise error
+    design, batch, rows = fit.design, profiler.sample_batch, profiler.sampled_rows
+    distribution = Predictor(design, {MISSING: fit}, interval=WHOLE)(batch).distribution
+    assert distribution is not None
+    y = Evaluator(design, batch).numbers(design.formula.responses[0].node)
+    step = 1e-4 * np.fmin(distribution.std(), np.maximum(np.abs(y), 1))
+    below, up_to = distribution.cdf(y - step), distribution.cdf(y)
+    draws = row_uniforms(rows["row"].to_numpy(), Stream.PLOT_TIES.seeded())
+    return np.asarray(ndtri(np.clip(below + draws * (up_to - below), 1e-15, 1 - 1e-15)))
+
+
 def _quantile_residuals(found: Diagnosis) -> tuple[pl.DataFrame, str]:
     """The sampled rows that have one, in place of their standardised residual; and the remark on them."""
     profiler = Profiler(found)
     if found not in _QUANTILE_RESIDUALS:
-        _QUANTILE_RESIDUALS[found] = profiler.quantile_residuals()
+        _QUANTILE_RESIDUALS[found] = _randomised_residuals(profiler)
     rows = profiler.sampled_rows.with_columns(pl.Series(_STANDARDISED, _QUANTILE_RESIDUALS[found]))
     rows = rows.with_columns(copies=profiler.copies).filter(pl.col(_STANDARDISED).is_not_nan())
     if rows.is_empty():

@@ -11,8 +11,9 @@ import polars as pl
 from ordinate.answers.averages import Averages, ChangedRows
 from ordinate.display.plots.profiles import Profiler
 from ordinate.kernels.pair import Floats, Ints
+from ordinate.prediction.predictor import Predictor
 from ordinate.scan.lottery import Stream, row_uniforms
-from ordinate.tables.batch import Batch
+from ordinate.tables.batch import MISSING, Batch
 
 # For one picture: the changed rows, and the numbers that they are encoded as.
 _MOST_ROWS, _MOST_ENTRIES = 20_000, 4_000_000
@@ -90,7 +91,8 @@ class Changes:
     def reaches(self, interval: str) -> tuple[Floats, Floats]:
         """How far the ends of a row's own interval lie from its prediction, on average."""
         rows, weights = self.background(_LEAST_AVERAGED)
-        found = self.profiler.predicted(self._rows(rows, range(self.count)), interval)
+        predictor = Predictor(self.profiler.fit.design, {MISSING: self.profiler.fit}, interval=interval)
+        found = predictor(self._rows(rows, range(self.count))).columns
         below, above = (
             (found[end] - found["prediction"]).reshape(self.count, -1) @ weights / weights.sum()
             for end in ("lower", "upper")
