@@ -162,3 +162,15 @@ def test_a_group_of_zeros_keeps_its_model():
     data = data.with_columns(y=pl.col("g") * (3 * pl.col("x")).exp())
     found = od.fit(data, target="y", by="g").predict(data)["prediction"]
     assert found.filter(data["g"] == 0).to_list() == [0] * 40
+
+
+def test_the_stated_error_does_not_depend_on_whether_a_wild_row_was_held_out():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=140)
+    y = x + rng.normal(size=140)
+    assert od.fit({"x": x, "y": y}, target="y").details["held_out_rows"] < 40
+    y[7] = 100
+    for seed in (0, 1):
+        details = od.fit({"x": x, "y": y}, target="y", seed=seed).details
+        assert details["held_out_rows"] == 140
+        assert details["held_out_baseline_rmse"] == pytest.approx(y.std(), rel=0.02)

@@ -40,6 +40,13 @@ class Overview:
         y = self.sample.frame.to_series().to_numpy() / (max(self.high, -self.low) or 1)
         return bool(y.std() > y.mean())
 
+    @property
+    def has_ruling_rows(self) -> bool:
+        """Whether, in a small table, a random quarter's variance has a standard error of over half of it."""
+        y = self.sample.frame.to_series().to_numpy() / (max(self.high, -self.low) or 1)
+        squares = (y - y.mean()) ** 2
+        return self.rows <= _SAMPLE_ROWS and bool(3 * squares.var() / len(y) > (squares.mean() / 2) ** 2)
+
     def __add__(self, other: Self) -> Self:
         low, high = min(self.low, other.low), max(self.high, other.high)
         count, rows = self.count + other.count, self.rows + other.rows

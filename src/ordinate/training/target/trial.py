@@ -65,7 +65,7 @@ def trials_of(
         if trials := (yield from _trials(recipe, specs, context, [(earlier, later)], fit)):
             return [replace(each, held_out=replace(each.held_out, latest=latest)) for each in trials]
     distinct = count if context.sample.duplicates else overview.count  # natural repeats are dealt out
-    quarters = range(4 if distinct < FEW_ROWS else 1)
+    quarters = range(4 if distinct < FEW_ROWS or overview.has_ruling_rows else 1)
     splits = [_split(recipe, specs[0], context.sample, count, quarter) for quarter in quarters]
     return (yield from _trials(recipe, specs, context, splits, fit))
 
