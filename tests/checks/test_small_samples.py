@@ -73,3 +73,12 @@ def test_short_panels_do_not_look_serially_correlated():
     data = {"unit": np.arange(3000) // 3, "x": rng.normal(size=3000), "y": rng.normal(size=3000)}
     serial = checks(data, "y ~ x | unit")["serial correlation"]
     assert serial["statistic"] > 2.5 and serial["p_value"] > 0.01 and serial["finding"] is None
+
+
+def test_a_large_effect_that_just_misses_the_bar_is_not_called_fine():
+    x = np.linspace(-1, 1, 48)
+    data = {"x": x, "y": 9 * x + 1.7 * x**2 + np.tile([1, -1, -1, 1], 12)}
+    diagnosis = od.fit(data, "y ~ x").diagnose(data)
+    check = diagnosis.checks.filter(check="curvature").row(0, named=True)
+    assert 0.001 < check["p_value"] < 0.01 and check["verdict"] == "unclear"
+    assert "unclear: curvature" in " ".join(str(diagnosis).split())

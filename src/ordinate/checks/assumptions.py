@@ -19,8 +19,10 @@ from ordinate.checks.check import (
     REAL,
     SKEW,
     SPREAD,
+    UNCLEAR,
     UNDERSTATED,
     Check,
+    hinted,
     least_df,
 )
 from ordinate.checks.family_advice import suitable_family
@@ -115,7 +117,8 @@ def _variance(fit: Fit, sums: ResidualSums) -> Check:
         categories = [] if sums.n_leverage_one else list(fit.layout.levels)  # a lone row has no spread
         cure = remedies.for_uneven_variance(fit, sums, (columns or categories)[:_MOST_ADVISED])
         finding = cure and f"The size of the errors changes with {along}, typically by {effect:.0%}; {cure}."
-    return Check("constant variance", test, float(statistic), p_value, effect, finding, is_uneven)
+    doubt = hinted(p_value, effect > SPREAD)
+    return Check("constant variance", test, float(statistic), p_value, effect, finding, is_uneven, doubt)
 
 
 def _explained(products: Floats, cross: Floats) -> tuple[float, int]:
@@ -157,7 +160,9 @@ def _curvature(fit: Fit, sums: ResidualSums) -> Check | None:
                 f"The residuals seem to bend along {column or FITTED}, but data row {row} alone could "
                 "explain that; check it first."
             )
-    return Check("curvature", "Ramsey RESET", *results[0][1:], max(share for share, _, _ in results), finding)
+    (share, statistic, p_value), largest = results[0], max(share for share, _, _ in results)
+    doubt = hinted(p_value, share > BEND)
+    return Check("curvature", "Ramsey RESET", statistic, p_value, largest, finding, doubt=doubt)
 
 
 def _row_that_holds(share: float, fit: Fit, sums: ResidualSums) -> int | None:
@@ -180,7 +185,7 @@ def _slopes(fit: Fit, sums: ResidualSums) -> Check | None:
             f"The slope of {worst.column} differs between the levels of {worst.grouping.name}, with a "
             f"standard deviation of about {number(worst.spread, 2)}; {cure}."
         )
-    figures, doubt = (worst.f, worst.p_value, worst.understated), "unclear" if real else None
+    figures, doubt = (worst.f, worst.p_value, worst.understated), UNCLEAR if real else None
     return Check("common slopes", "F of slope by level", *figures, finding, bool(varying), doubt)
 
 

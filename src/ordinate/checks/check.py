@@ -15,7 +15,7 @@ LAGGED_CORRELATION = 0.03  # beside a lagged response, whose coefficient it bias
 OUTLIER, GROSS = 4.0, 10.0  # studentised residuals
 
 FITTED = "the fitted value"  # the first probe
-TOO_FEW, NO_TEST = "too few rows to tell", "no valid test"
+TOO_FEW, NO_TEST, UNCLEAR = "too few rows to tell", "no valid test", "unclear"
 # With fewer residual degrees of freedom than these, a check would miss even a gross fault.
 _LEAST_DF = {
     "outlier": 3,
@@ -58,6 +58,11 @@ class Check:
         if self.doubt:
             return self.doubt
         return TOO_FEW if fit.df_resid < least_df(fit).get(self.name, 0) else "fine"
+
+
+def hinted(p_value: float, is_large: bool) -> str | None:
+    """The doubt about an effect that would matter, and that chance would seldom give."""
+    return UNCLEAR if p_value < RARE and is_large else None
 
 
 def least_df(fit: Fit) -> dict[str, int]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ordinate.checks import remedies
 from ordinate.checks.breusch_godfrey import BreuschGodfrey, breusch_godfrey
-from ordinate.checks.check import CORRELATION, LAGGED_CORRELATION, NO_TEST, RARE, REAL, Check
+from ordinate.checks.check import CORRELATION, LAGGED_CORRELATION, NO_TEST, RARE, REAL, UNCLEAR, Check
 from ordinate.checks.durbin_watson import durbin_watson, has_p_value
 from ordinate.checks.previous_rows import lagged_column, shared_shocks
 from ordinate.checks.residual_pass import ResidualSums, probes_of
@@ -13,7 +13,7 @@ from ordinate.fitted.fit import Fit
 from ordinate.scan.plans import Plan
 from ordinate.text import as_typed
 
-_NAME, _UNCLEAR = "serial correlation", "unclear"
+_NAME = "serial correlation"
 
 
 def serial_check(fit: Fit, sample: Sample, sums: ResidualSums) -> Plan[Check | None]:
@@ -45,7 +45,7 @@ def _by_durbin_watson(fit: Fit, sums: ResidualSums, inflation: float) -> Check |
         p_value = float(np.maximum(p_value, chdtrc(1, products**2 / sums.family.neighbours)))
     doubt = _without_series(fit)
     if inflation > 1:
-        doubt = _UNCLEAR if p_value < REAL and abs(correlation) > CORRELATION else None
+        doubt = UNCLEAR if p_value < REAL and abs(correlation) > CORRELATION else None
         p_value = float(np.maximum(p_value, chdtrc(1, abs(products * correlation) / inflation)))
     finding = (
         _correlated(fit, correlation, inflation)
@@ -66,7 +66,7 @@ def _by_breusch_godfrey(fit: Fit, found: BreuschGodfrey, is_lagged: bool, inflat
                 f"biases the coefficients, which no robust errors cure; {remedies.for_lagged_response(fit)}."
             )
     is_unclear = is_lagged and found.plain_p_value < REAL and found.statistic > fit.n * bar**2
-    doubt = _UNCLEAR if is_unclear or found.bias > CORRELATION else _without_series(fit)
+    doubt = UNCLEAR if is_unclear or found.bias > CORRELATION else _without_series(fit)
     return Check(_NAME, "Breusch–Godfrey", found.statistic, found.p_value, r, finding, doubt=doubt)
 
 

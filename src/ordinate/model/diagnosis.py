@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from ordinate.checks.assumptions import run_checks
-from ordinate.checks.check import NO_TEST, TOO_FEW, Check
+from ordinate.checks.check import NO_TEST, TOO_FEW, UNCLEAR, Check
 from ordinate.checks.influence import mismatch
 from ordinate.checks.residual_pass import ResidualSums, residual_sums
 from ordinate.design.rows.sample import Sample
@@ -61,6 +61,10 @@ class Diagnosis(Shown):
             return (
                 "No check found anything, but most have no valid test under sampling weights. "
                 "To test for a curve, add one such as ns(x, df=4), and compare the two fits."
+            )
+        if unclear := self.checks.filter(pl.col("verdict") == UNCLEAR)["check"].to_list():
+            return (
+                f"No check is sure of a fault, but these are unclear: {listed(unclear)}. Plot the residuals."
             )
         if unsure := [row["check"] for row in self.checks.to_dicts() if row["verdict"] == TOO_FEW]:
             return f"No check found anything, but there are {TOO_FEW} for these: {listed(unsure, 6)}."
