@@ -268,3 +268,14 @@ def test_a_filter_gives_models_with_different_lags_the_same_rows():
     found = od.compare(od.fit(DATA, "y ~ lag(y, 1)", **rows), large)
     complete = JOINED.drop_nulls(["y1", "y2"])
     same(found["p_value"], od.compare(od.fit(complete, "y ~ y1"), od.fit(complete, "y ~ y1 + y2"))["p_value"])
+
+
+def test_a_lagged_response_in_short_absorbed_series_gets_a_note_on_its_bias():
+    y = np.random.default_rng(0).normal(size=2200)
+    data = pl.DataFrame({"y": y, "g": np.repeat(range(200), 11), "t": np.tile(range(11), 200)})
+    model = od.fit(data, "y ~ lag(y) | g", time="t", series="g")
+    assert model.estimates["lag(y)"] == pytest.approx(-1 / 10, abs=0.05)  # the truth is 0
+    assert "by the order of 1/10 (Nickell's bias)" in model.notes[-1]
+    earlier = od.fit(data.filter(pl.col("t") < 8), "y ~ lag(y) | g", time="t", series="g")
+    assert [note for note in od.update(earlier, data).notes if "Nickell" in note] == [model.notes[-1]]
+    assert "Nickell" not in str(od.fit(data, "y ~ lag(y) | t", time="t", series="g"))

@@ -11,6 +11,7 @@ from ordinate.moments.absorbed.panel import Panel
 from ordinate.notes import Note
 from ordinate.text import counted, listed, quoted
 
+_MANY_PERIODS = 30
 _UNCONNECTED = (
     "The rows do not connect all the absorbed levels. The coefficients are unharmed, "
     "but effects can be compared only within a connected set."
@@ -26,7 +27,26 @@ def absorbed_notes(fit: Fit) -> list[str]:
         return []
     text = _TIED if fit.levels.has_slopes else _UNCONNECTED
     unconnected = [] if fit.levels.drift is None else [Note("unconnected levels", text)]
-    return [*_singleton_notes(fit), *_unfixed_notes(fit), *unconnected, *_instrument_notes(fit)]
+    return [
+        *_singleton_notes(fit),
+        *_unfixed_notes(fit),
+        *unconnected,
+        *_instrument_notes(fit),
+        *_lag_notes(fit),
+    ]
+
+
+def _lag_notes(fit: Fit) -> list[str]:
+    design, timeline = fit.design, fit.design.timeline
+    if not (timeline and design.response_lags) or design.formula.instruments:
+        return []
+    return [
+        f"With {grouping.name} absorbed and about {counted(round(periods), 'row')} to each, the "
+        f"coefficient of the lagged response is too low, by the order of 1/{periods:.0f} (Nickell's bias), "
+        "and the others shift with it. No kind of standard error allows for that."
+        for grouping, labels, _ in fit.levels.each()
+        if grouping.name == timeline.series and (periods := fit.n / len(labels)) < _MANY_PERIODS
+    ]
 
 
 def _unfixed_notes(fit: Fit) -> list[str]:
