@@ -64,3 +64,10 @@ def test_a_caution_about_one_row_does_not_speak_of_several():
     cautions = of_checks(od.fit(data, "y ~ x").diagnose(data))
     about_one = [caution.plain for caution in cautions if "row 61 " in caution.detail]
     assert len(about_one) >= 2 and not any("rows" in plain for plain in about_one)
+
+
+def test_a_small_value_of_a_skewed_column_is_not_rounded_to_zero():
+    x = np.geomspace(10, 1e6, 200)
+    data = {"x": x, "y": (np.log(x) - 8) ** 2}
+    told = sentence(od.fit(data, "y ~ poly(log(x), 2)").diagnose(data), "x")
+    assert "until about" in told and "about 0," not in told

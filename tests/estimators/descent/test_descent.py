@@ -159,3 +159,9 @@ def test_lms_does_not_claim_an_optimum_that_it_only_creeps_towards():
             solver=od.SGD(epochs=50),
         )
     assert not model.converged and model.details["distance"] > 0.5
+
+
+def test_a_descent_that_was_cut_short_does_not_blame_rounding():
+    with pytest.warns(od.ConvergenceWarning):
+        model = od.fit(AMES, "Sale_Price ~ Gr_Liv_Area + Lot_Area", solver=od.GradientDescent(max_steps=2))
+    assert "from the exact optimum" in " ".join(str(model).split()) and "rounding" not in str(model)

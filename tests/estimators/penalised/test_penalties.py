@@ -254,3 +254,11 @@ def test_a_distribution_refuses_what_it_cannot_rate():
         od.fit(rows, "noisy ~ x").distribution(rows).cdf([1, 2])
     with pytest.raises(od.OptionError, match="perfect"):
         od.fit(rows, "y ~ x").distribution(rows).log_density(2.0)
+
+
+def test_the_lasso_leaves_no_rounding_dust_on_the_twin_of_a_column():
+    for seed in range(10):
+        x, z, noise = np.random.default_rng(seed).normal(size=(3, 50))
+        data = {"z": z + x, "flag": x > 0, "twin": np.where(x > 0, "a", "b"), "y": 2 * x + z + noise}
+        sizes = np.abs(list(od.fit(data, "y ~ .", penalty=od.Lasso(5)).estimates.values()))
+        assert not ((sizes > 0) & (sizes < 1e-15)).any()

@@ -51,10 +51,11 @@ def _move(scale: Scale, start: float, end: float, manner: str = "") -> str:
 
 
 def _about(profiler: Profiler, column: str, grid: Sequence[float], place: int) -> str:
-    """A number is rounded to two digits of the grid's length."""
+    """A number is rounded to two digits of the grid's length, but not to a zero that is off the grid."""
     value = grid[place]
     if column not in profiler.fit.design.parts and len(profiler.values(column)) > _FEW_VALUES:
-        value = float(np.round(value, 1 - math.floor(math.log10(np.ptp(grid)))))
+        size = np.ptp(grid) if min(grid) <= 0 <= max(grid) else min(np.ptp(grid), abs(value))
+        value = float(np.round(value, 1 - math.floor(math.log10(size))))
     return f"about {profiler.spelled(column, value)}"
 
 

@@ -243,6 +243,9 @@ def lasso(reduced: Reduced, strength: float, ridge: float, limits: Constraints |
             solver.solve(max(warm, strength), ridge, 1e-5)
     if strength or ridge or not isinstance(reduced.matrix, np.ndarray):
         converged = solver.solve(strength, ridge, 1e-12, polish=True)
+        if strength:  # the twin of an active column is at its threshold, and rounding can tip it over
+            is_dust = np.abs(solver.u) * solver.norms < 1e-15 * solver.scale
+            solver.u[is_dust] = np.clip(0.0, solver.limits.lower, solver.limits.upper)[is_dust]
     else:
         converged = solver.solve_unpenalised()
     aliased = np.zeros(reduced.size, bool)

@@ -67,7 +67,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
         found["Descent"] = _descent(solution.descent, solution.converged)
     if fit.calibration:
         found["Conformal"] = f"calibrated on {counted(fit.calibration.count, 'held-out error')}"
-    if solution.digits is not None:
+    if solution.digits is not None and (solution.converged or not solution.descent):
         found["Accuracy"] = f"at least {counted(int(solution.digits), 'digit')} free of rounding error"
     return list(found.items())
 
