@@ -111,12 +111,8 @@ class SamplingWeights(Weighting):
         return None if weights is None else weights / self.mean
 
 
-UNWEIGHTED, PRECISION, FREQUENCY, SAMPLING = (
-    Weighting(),
-    PrecisionWeights(),
-    FrequencyWeights(),
-    SamplingWeights(),
-)
+UNWEIGHTED, PRECISION = Weighting(), PrecisionWeights()
+FREQUENCY, SAMPLING = FrequencyWeights(), SamplingWeights()
 WEIGHTINGS = {kind.name: kind for kind in (UNWEIGHTED, PRECISION, FREQUENCY, SAMPLING)}
 
 

@@ -71,6 +71,11 @@ def test_values_outside_the_breaks():
         assert found["prediction"].is_null().to_list() == [False, True, True]
 
 
+@pytest.mark.parametrize("digits", ["-1", "2.5", "'a'", "z"])
+def test_the_digits_of_labels_are_a_whole_number(digits):
+    assert "dig.lab must be a whole number" in refusal(TABLE, f"y ~ cut(x, 3, dig.lab={digits})")
+
+
 def test_cut_in_groups_and_with_imputation():
     gappy = TABLE.with_columns(pl.when(pl.col("z") < 1).then("x"))
     models = od.fit(gappy, "y ~ cut(x, 3):z", by="b", missing="impute")

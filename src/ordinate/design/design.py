@@ -147,10 +147,8 @@ class Design:
         To ask about a treatment is not to ask about the plots of (1 | block:treatment), which are its noise.
         """
         named = set(grouping.columns).intersection(asked)
-        is_whole = named == set(grouping.columns)
-        return (
-            not isinstance(grouping, PooledGrouping) or is_whole or not named.isdisjoint(self.random_columns)
-        )
+        is_named = named == set(grouping.columns) or not named.isdisjoint(self.random_columns)
+        return is_named or not isinstance(grouping, PooledGrouping)
 
     @cached_property
     def outcomes(self) -> list[str]:

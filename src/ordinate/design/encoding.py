@@ -129,9 +129,8 @@ def encode(
 
 def _with_slopes(levels: Codes[str], slopes: Rows) -> LevelCodes:
     keys, places = union((), slopes.keys)
-    return LevelCodes(
-        levels.codes, levels.labels, keys[1:], tuple(slopes.arranged(places - 1, len(keys) - 1).T)
-    )
+    columns = slopes.arranged(places - 1, len(keys) - 1).T
+    return LevelCodes(levels.codes, levels.labels, keys[1:], tuple(columns))
 
 
 def _in_use(levels: Codes[str]) -> Codes[str]:
@@ -169,9 +168,8 @@ def not_finite(factor: Factor, batch: Batch, row: int, design: Design | None = N
     if isinstance(node, Name):
         advice = "Mend it, or pass --na inf if it means missing."
         return DataError(f"{place}: {values}, an infinite value. {advice}").about(node.name)
-    if (
-        isinstance(node, Smooth) and not node.arguments[1:] and isinstance(node.argument, Name)
-    ):  # `--auto` may have written the term
+    if isinstance(node, Smooth) and not node.arguments[1:] and isinstance(node.argument, Name):
+        # `--auto` may have written the term.
         return DataError(f"{place}: {values}, too large for a smooth. Mend it.").about(node.argument.name)
     advice = "Mend or remove such rows, or change the term."
     if design and design.target and isinstance(node, Log):

@@ -218,7 +218,7 @@ class Layout:
     @cached_property
     def smooth(self) -> Mask:
         """The columns of smooths, of one column or of two."""
-        return self._columns_with(lambda factor: isinstance(factor.node, Smooth))
+        return self._columns_of(Smooth)
 
     @cached_property
     def penalised(self) -> Mask:
@@ -233,7 +233,7 @@ class Layout:
     @cached_property
     def bends(self) -> Mask:
         """The columns that take any but the first of a cubic smooth's."""
-        bends = self._columns_with(lambda factor: isinstance(factor.node, CubicSmooth))
+        bends = self._columns_of(CubicSmooth)
         for j in np.flatnonzero(bends):
             own = zip(self.design.formula.terms[self.terms[j]], self._columns[j][1])
             bends[j] = any(place for factor, place in own if isinstance(factor.node, CubicSmooth))
@@ -244,13 +244,13 @@ class Layout:
         """The columns that are a free straight part by themselves. Hats have none."""
         if not (self.frees_lines and self.design.has_smooth):
             return np.zeros(len(self.keys), bool)
-        others = self._columns_with(lambda factor: isinstance(factor.node, HatSmooth | Joint | Pooled))
+        others = self._columns_of(HatSmooth, Joint, Pooled)
         return self.smooth & ~self.bends & ~others
 
     @cached_property
     def pooled(self) -> Mask:
         """The columns of the (1 | g) that are among the terms."""
-        return self._columns_with(lambda factor: isinstance(factor.node, Pooled))
+        return self._columns_of(Pooled)
 
     def takes_unseen(self, column: str) -> bool:
         """Whether a level that training lacked can be given the average effect."""
@@ -261,6 +261,9 @@ class Layout:
         """The same for a column that the model lacks."""
         term = self.design.formula.terms[key[0]]
         return self.all_levels or all(isinstance(f.node, Wrapper) for f in term if self.design.category(f))
+
+    def _columns_of(self, *kinds: type[Function]) -> Mask:
+        return self._columns_with(lambda factor: isinstance(factor.node, kinds))
 
     def _columns_with(self, test: Callable[[Factor], bool]) -> Mask:
         """The columns whose term has a factor that passes the test."""

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from typing import Any
-from zlib import crc32
 
 import numpy as np
 
-from ordinate.design.bases.bumps import Joint
+from ordinate.design.bases.bumps import Joint, level_numbers
 from ordinate.design.design import Design
 from ordinate.design.encoding import not_finite
 from ordinate.design.expressions import Evaluator
@@ -53,7 +52,7 @@ class Profile:
         present = ~batch.missing(column)
         if batch.is_text(column):
             codes, labels = batch.levels(column)
-            values = np.array([crc32(label.encode()) for label in labels], dtype=np.float64)[codes[present]]
+            values = level_numbers(labels)[codes[present]]
         else:
             values = batch.numbers(column)[present]
             if np.isinf(values).any():

@@ -20,6 +20,7 @@ def statistics_of(fit: Fit) -> Statistics:
     sigma_ml = residual / math.sqrt(n)
     log_sigma = math.log(sigma_ml) if residual else -math.inf
     adjusted = 1 - (1 - r_squared) * (n - fit.design.formula.intercept) / df if df > 1e-9 else math.nan
+    log_weights = fit.training.log_weights * (n / fit.n)
     gaussian = Statistics(
         n=n,
         df_resid=df,
@@ -30,9 +31,7 @@ def statistics_of(fit: Fit) -> Statistics:
         within_r_squared=within,
         f_statistic=_overall_f(fit, within, tested) if has_f else math.nan,
         f_df=(tested, fit.robust.f_df if fit.robust and fit.robust.f_df is not None else fit.df_tests),
-        log_lik=fit.training.log_weights * (n / fit.n) / 2
-        - n / 2 * (math.log(2 * math.pi) + 1)
-        - n * log_sigma,
+        log_lik=log_weights / 2 - n / 2 * (math.log(2 * math.pi) + 1) - n * log_sigma,
         parameters=_mixed_parameters(fit) if fit.random_effects else fit.df_model + 1,
         log_evidence=math.nan if solution.log_evidence is None else solution.log_evidence,
     )

@@ -77,8 +77,7 @@ def expand(syntax: Syntax, functions: Functions, others: Callable[[Sequence[str]
         constants=syntax.constants,
         nestings=tuple((source, tuple(factors[i] for i in own)) for source, own in expander.nestings.items()),
     )
-    formula = _with_random(_with_instruments(formula, syntax, check), random)
-    return formula
+    return _with_random(_with_instruments(formula, syntax, check), random)
 
 
 def _with_random(formula: Formula, random: Sequence[PooledGrouping]) -> Formula:
@@ -97,10 +96,7 @@ def _with_random(formula: Formula, random: Sequence[PooledGrouping]) -> Formula:
 def _slopes(check: Checker, node: Node) -> tuple[tuple[Term, ...], bool]:
     """The terms that vary between levels, and whether the intercept is among them."""
 
-    def no_dot() -> list[str]:
-        raise check.fault(node, "Name each term whose slope varies, in place of the dot.")
-
-    expander = _Expander(check, no_dot)
+    expander = _without_dot(check, node, "term whose slope varies")
     terms = tuple(map(_in_parts, expander.expanded(node)))
     for factor in expander.factors:
         if factor.is_offset or isinstance(factor.node, Pooled):
@@ -125,10 +121,8 @@ def _refuse_ivreg(
 
     regressors = expander()
     try:
-        before, after = (
-            regressors.expanded(syntax.right),
-            expander().expanded(with_dot_as(syntax.right, part)),
-        )
+        before = regressors.expanded(syntax.right)
+        after = expander().expanded(with_dot_as(syntax.right, part))
         spelled = [term for node in summands(syntax.right) for term in expander().expanded(node)]
     except FormulaError:  # such as a^b, which only absorbing reads. A real fault is met again there
         return
@@ -158,10 +152,7 @@ def _with_instruments(formula: Formula, syntax: Syntax, check: Checker) -> Formu
 def _plain_terms(check: Checker, node: Node) -> tuple[Term, ...]:
     """Those on one side of the second ~."""
 
-    def no_dot() -> list[str]:
-        raise check.fault(node, "Name each endogenous term and each instrument, in place of the dot.")
-
-    expander = _Expander(check, no_dot)
+    expander = _without_dot(check, node, "endogenous term and each instrument")
     terms = expander.expanded(node)
     if expander.random:
         raise check.fault(node, "Random effects go before the bar.")
@@ -296,6 +287,13 @@ class _Expander:
             if len(result) > limits.FORMULA_TERMS:
                 raise _too_many()
         return result
+
+
+def _without_dot(check: Checker, node: Node, what: str) -> _Expander:
+    def refuse() -> list[str]:
+        raise check.fault(node, f"Name each {what}, in place of the dot.")
+
+    return _Expander(check, refuse)
 
 
 def _together(terms: _Terms) -> _Terms:

@@ -173,11 +173,9 @@ class PooledGrouping(Grouping):
     def of_term(cls, term: Term) -> Self:
         """Of a (1 | g), or of a column that is a category."""
         node = term[0].node
-        return (
-            cls(tuple(map(Factor.of, node.crossed)))
-            if isinstance(node, Pooled)
-            else cls.of(term_columns(term))
-        )
+        if isinstance(node, Pooled):
+            return cls(tuple(map(Factor.of, node.crossed)))
+        return cls.of(term_columns(term))
 
     @property
     def term(self) -> Term:

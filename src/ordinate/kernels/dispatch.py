@@ -135,7 +135,7 @@ def add_sparse_products(rows: Rows, sparse: Sparse, groups: Ints | None, sums: P
 def _add_rough_products(rows: Rows, sparse: Sparse, sums: Pair) -> None:
     """The same, with pairs only for the dense columns, whose means may dwarf their spreads."""
     start, weights = rows.n_dense, np.ones(rows.count) if rows.weights is None else rows.weights
-    side = scatter(replace(rows, keys=rows.keys[:start], sparse=None), sparse)
+    side = scatter(rows.without_sparse(), sparse)
     sums[start:, :start], sums[:start, start:] = side, side.transposed()
     blocks = [replace(block, values=block.entry_values()) for block in sparse.blocks()]
     spans = [slice(*each) for each in pairwise(np.cumsum([start, *(block.width for block in blocks)]))]

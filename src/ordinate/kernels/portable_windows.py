@@ -49,10 +49,8 @@ def windows(
 ) -> None:
     """A window's sums are Z'WZ, then Z'FWZ if the weights fade by F, then its count."""
     (m, count), fades = hi.shape, clock is not None
-    rows, weights = (
-        Pair(hi.T, (0 * hi if lo is None else lo).T),
-        np.ones(count) if weights is None else weights,
-    )
+    rows = Pair(hi.T, (0 * hi if lo is None else lo).T)
+    weights = np.ones(count) if weights is None else weights
     powers = np.array([1.0] * (m * m) + [2.0] * (m * m * fades) + [1.0])
     size, clock = len(powers), np.zeros(count) if clock is None else clock
     kept, centre = Pair(carried[:size], carried[size : 2 * size]), carried[-m - 1 : -1]
@@ -74,11 +72,8 @@ def windows(
         if start < 0:
             suffix, now = kept[None].take(0 * own, 0), carried[-1]
         else:
-            centre[1:], now, back = (
-                hi[1:, pivot - 1] * shifts,
-                clock[pivot - 1],
-                np.arange(start, pivot)[::-1],
-            )
+            centre[1:] = hi[1:, pivot - 1] * shifts
+            now, back = clock[pivot - 1], np.arange(start, pivot)[::-1]
             faded = moments(back) * _fading((clock[back] - now) / half_life, powers)
             suffix = _running(faded, clock[back], powers, fades=False)[pivot - 1 - starts[own]]
         later = slice(pivot, ends[own[-1]])
@@ -123,10 +118,8 @@ def _solved(squares: Pair, counts: Floats, centres: Floats, optional: Any, has_i
         spent, rows = (meat[:, each, each] * pivots).sum(axis=1).hi, inverse[:, :p, :p]
         variances = (_product(meat, rows) * rows).sum(axis=1).hi
     else:
-        spent, variances = (
-            p - absent.sum(axis=1),
-            (inverse.hi[:, :p, :p] ** 2 / pivots.hi[:, :, None]).sum(axis=1),
-        )
+        spent = p - absent.sum(axis=1)
+        variances = (inverse.hi[:, :p, :p] ** 2 / pivots.hi[:, :, None]).sum(axis=1)
     is_resolved = (rss * _MOST_INFLATION > summed) & (rss > _LEAST_SQUARE)
     is_perfect = (rss <= _PERFECT_FIT * given) & ((given == 0) | (given > _LEAST_SQUARE))
     rest, df = np.select([is_resolved, is_perfect], [rss, 0], np.nan), counts - spent

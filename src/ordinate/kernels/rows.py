@@ -113,6 +113,9 @@ class Rows:
         keys = (*self.keys[:first], *[key] * len(halves), *self.keys[self.n_dense :])
         return replace(self, keys=keys, dense=(*pieces, *halves))
 
+    def without_sparse(self) -> Rows:
+        return replace(self, keys=self.keys[: self.n_dense], sparse=None)
+
     def dense_matrix(self) -> Floats:
         return np.column_stack([np.empty((self.count, 0)), *self.dense])
 

@@ -51,12 +51,7 @@ class WindowFits:
         """
         # Columns are shifted by one of the window's rows, but not by one that will fade and never leave.
         shifts = self.has_intercept and not (self.carries and self.half_life)
-        options = (
-            self.half_life or 1.0,
-            self.are_repeats,
-            self.has_intercept,
-            shifts,
-            self.optional.view(np.uint8),
-        )
+        optional = self.optional.view(np.uint8)
+        options = self.half_life or 1.0, self.are_repeats, self.has_intercept, shifts, optional
         carried = self._carried if self.carries else self._nothing_carried()
         dispatch.active().windows(hi, lo, weights, clock, *options, starts, ends, carried, out)

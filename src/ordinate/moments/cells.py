@@ -86,7 +86,7 @@ def products_of(rows: Rows, groups: Ints | None, n_groups: int) -> tuple[Pair | 
     if sparse and n_groups == 1 and size >= _FEWEST_COLUMNS:
         lengths = np.diff(sparse.starts)
         if lengths @ lengths + 2 * n_dense * size <= _MOST_FILLED * size**2:
-            dense = replace(rows, keys=rows.keys[:n_dense], sparse=None)
+            dense = rows.without_sparse()
             corner, low, high = cross_products(dense)
             side = Pair.joined([corner[0], scatter(dense, sparse)])
             at, columns = np.nonzero(side.hi)

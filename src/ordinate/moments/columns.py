@@ -10,7 +10,7 @@ from ordinate import limits
 from ordinate.errors import LimitError
 from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import Key, Rows, union
-from ordinate.moments.moments import EMPTY, Moments
+from ordinate.moments.moments import Moments
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +24,7 @@ class ColumnMoments:
 
     @staticmethod
     def of_moments(moments: Moments) -> ColumnMoments:
-        sums, index = moments.sums[0], np.arange(len(moments.keys))
-        exponents = np.where(moments.exponents == EMPTY, 0, moments.exponents)
+        sums, index, exponents = moments.sums[0], np.arange(len(moments.keys)), moments.powers
         means = sums[0] / sums[0, 0]
         squares = np.ldexp(np.maximum((sums[index, index] - means * sums[0]).hi, 0), 2 * exponents)
         weight = float(np.ldexp(sums.hi[0, 0], 2 * exponents[0]))

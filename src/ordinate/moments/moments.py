@@ -43,16 +43,6 @@ def check_size(keys: tuple[Key, ...], groups: int, most: int = limits.MOMENT_COL
         )
 
 
-def _discounted_levels(levels: LevelSums | Panel, factors: Floats) -> LevelSums | Panel:
-    """Each level fades with its own group, so that the group's sums stay those of its levels."""
-    if isinstance(levels, Panel):
-        return levels.discounted(factors)
-    weights, heaviest = levels.totals.hi[:, 0], np.zeros(len(factors))
-    np.maximum.at(heaviest, levels.groups, weights)
-    own_factors = floored(factors[levels.groups], weights, heaviest[levels.groups])
-    return levels.times(own_factors)
-
-
 def _widened(levels: LevelSums | Panel, columns: Ints, width: int) -> Any:
     """Put column j at columns[j], among zeros."""
 
@@ -82,6 +72,11 @@ class Moments:
     def sums(self) -> Pair:
         """This is kept once it is formed, so what needs only some columns takes them with `chosen` first."""
         return self.held.dense() if isinstance(self.held, FilledCells) else self.held
+
+    @property
+    def powers(self) -> Ints:
+        """The exponents, with zero for a column of zeros."""
+        return np.where(self.exponents == EMPTY, 0, self.exponents)
 
     @cached_property
     def bases(self) -> list[LevelBasis]:
@@ -198,11 +193,8 @@ class Moments:
         """The moments had every weight been multiplied by its group's factor."""
         weights, empty = self.sums.hi[:, 0, 0], self.exponents == EMPTY
         factors = floored(factor, weights, weights.max())
-        moments = replace(
-            self,
-            held=self.sums * factors[:, None, None],
-            level_sums=self.level_sums and _discounted_levels(self.level_sums, factors),
-        )
+        levels = self.level_sums and self.level_sums.discounted(factors)
+        moments = replace(self, held=self.sums * factors[:, None, None], level_sums=levels)
         # A level that is not seen again fades without end, so its size moves into its exponent.
         squares = moments.sums.hi.diagonal(axis1=1, axis2=2).max(axis=0)
         powers = moments.exponents + np.frexp(squares)[1] // 2

@@ -4,7 +4,6 @@ Each batch is judged alone. Its error must be small against its own matrix in ev
 stays so whatever rows are added.
 """
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -42,7 +41,7 @@ def checked_products(rows: Rows) -> tuple[Pair | FilledCells, Floats, Floats, fl
         sparse.width > _MOST_SPARSE or n_dense * rows.count < 8 * len(sparse.indices) + 16 * rows.count
     ):
         return None  # most of the time goes to the sparse columns
-    dense = replace(rows, keys=rows.keys[:n_dense], sparse=None)
+    dense = rows.without_sparse()
     sample = dense.take(sampled(rows.count))
     if (aimed := aim(sample.dense_matrix(), sample.weights, dense.keys)) is None:
         return None
@@ -123,8 +122,8 @@ def _beside(rows: Rows, sparse: Sparse, corner: Pair, shift: Floats) -> tuple[Pa
     if sparse.values is None and lengths.min() == lengths.max() > 0:
         totals = sums[0, n_dense:, :n_dense].sum() / float(lengths[0])
     else:
-        dense = replace(rows, keys=rows.keys[:n_dense], sparse=None)
-        totals = dispatch.scatter(dense, Sparse.indicators(np.zeros(rows.count, np.int64), 1))[0]
+        ones = Sparse.indicators(np.zeros(rows.count, np.int64), 1)
+        totals = dispatch.scatter(rows.without_sparse(), ones)[0]
     corner = corner + (_of_means(totals) - _of_means(corner[0]))
     corner[0], corner[:, 0] = totals, totals
     sums[0, :n_dense, :n_dense] = (corner + corner.transposed()) * 0.5

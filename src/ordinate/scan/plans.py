@@ -85,20 +85,25 @@ def alongside(short: Plan[S], long: Plan[T]) -> Plan[tuple[S, Plan[T]]]:
         own, other = (yield partial(_each, (job, long.send(other)))) or (None, None)
 
 
-def without_passes(plan: Plan[T]) -> T:
-    """The result of a plan that reads no rows."""
+def carried_out(plan: Plan[T], total: Callable[[Job], Any]) -> T:
+    """The result of a plan, where `total` makes a pass: it gives a job's sum over all the batches."""
     try:
-        next(plan)
+        job = next(plan)
+        while True:
+            job = plan.send(total(job))
     except StopIteration as stop:
         return stop.value  # type: ignore[no-any-return]
-    raise AssertionError("the plan asked for a pass")
+
+
+def without_passes(plan: Plan[T]) -> T:
+    """The result of a plan that reads no rows."""
+
+    def refuse(job: Job) -> None:
+        raise AssertionError("the plan asked for a pass")
+
+    return carried_out(plan, refuse)
 
 
 def on_batch(plan: Plan[T], batch: Any) -> T:
     """The result of a plan whose rows are all in this batch. If that is None, every pass finds nothing."""
-    try:
-        job = next(plan)
-        while True:
-            job = plan.send(None if batch is None else job(batch))
-    except StopIteration as stop:
-        return stop.value  # type: ignore[no-any-return]
+    return carried_out(plan, lambda job: None if batch is None else job(batch))

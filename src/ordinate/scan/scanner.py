@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from ordinate.pool import lending
-from ordinate.scan.plans import Job, Plan, add
+from ordinate.scan.plans import Job, Plan, add, carried_out
 from ordinate.scan.threads import mapped, thread_count
 from ordinate.tables.arrays import ArrayTable
 from ordinate.tables.table import Table
@@ -33,13 +33,8 @@ class Scanner:
         return reduce(add, self.each(job), None)
 
     def run(self, plan: Plan[T]) -> T:
-        try:
-            with lending(self.threads):
-                job = next(plan)
-                while True:
-                    job = plan.send(self.total(job))
-        except StopIteration as stop:
-            return stop.value  # type: ignore[no-any-return]
+        with lending(self.threads):
+            return carried_out(plan, self.total)
 
     def _with_progress(self, results: Iterator[T], label: str) -> Iterator[T]:
         """On a terminal, show a bar once the work has taken a while."""

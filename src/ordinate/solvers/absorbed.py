@@ -12,7 +12,7 @@ from ordinate.kernels.dispatch import combine, matmul
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, Rows, response_key
 from ordinate.moments.absorbed.levels import LevelSums, less_means
-from ordinate.moments.moments import EMPTY, Moments
+from ordinate.moments.moments import Moments
 from ordinate.notes import Note
 from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution
@@ -28,7 +28,7 @@ def level_effects(
     wanted = (*keys, response_key(response))
     chosen = moments.swept.chosen((INTERCEPT, *wanted))
     assert isinstance(chosen.level_sums, LevelSums)
-    sums, exponents = chosen.level_sums.sums, np.where(chosen.exponents == EMPTY, 0, chosen.exponents)
+    sums, exponents = chosen.level_sums.sums, chosen.powers
     direction = Pair.joined([-estimates, Pair.of([1.0])]).scaled(exponents[1:] - exponents[0])
     weights = chosen.level_sums.weights + np.ldexp(pooling, -2 * exponents[0])
     effects = matmul(sums[:, 1:], direction) / weights

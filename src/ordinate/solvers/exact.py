@@ -34,9 +34,8 @@ class Factored:
         if by_block := eliminate_by_block(problem, ranks, ALIASED):
             return _FactoredByBlock(problem, by_block)
         steps = eliminate_in_doubles(problem)
-        return Factored(
-            problem, steps or eliminate(problem.products, problem.norms, problem.size, ranks, ALIASED)
-        )
+        steps = steps or eliminate(problem.products, problem.norms, problem.size, ranks, ALIASED)
+        return Factored(problem, steps)
 
     def _slopes(self, row: int) -> Pair:
         return self.steps.slopes[:, row]

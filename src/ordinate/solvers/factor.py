@@ -172,12 +172,8 @@ def substituted(lower: Floats, right: Floats, transposed: bool = False) -> Float
         return right / lower[0, 0] if right.size else right
     from scipy.linalg import blas, solve_triangular
 
-    if (
-        right.ndim == 2
-        and right.flags.c_contiguous
-        and right.shape[1] > len(lower)
-        and lower.diagonal().all()
-    ):
+    are_many_rows = right.ndim == 2 and right.flags.c_contiguous and right.shape[1] > len(lower)
+    if are_many_rows and lower.diagonal().all():
         # Many rows are solved from the right as they lie, which saves a transposed copy and half the time.
         return np.asarray(blas.dtrsm(1.0, lower.T, right.T, side=1, trans_a=int(transposed)).T)
     return np.asarray(solve_triangular(lower, right, lower=True, trans=int(transposed), check_finite=False))

@@ -13,7 +13,7 @@ from ordinate.kernels.pair import Floats, Ints, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, response_key
 from ordinate.moments.absorbed.levels import LevelSums, within_levels
 from ordinate.moments.cells import FilledCells, diagonals
-from ordinate.moments.moments import EMPTY, Moments
+from ordinate.moments.moments import Moments
 from ordinate.solvers.ties import NO_TIES, Ties
 
 CONSTANT = 1e-13  # a column whose spread is below this share of its size is constant
@@ -59,8 +59,7 @@ class Problem:
             constant = products.hi[0].diagonal() <= (CONSTANT * norms[0]) ** 2
             constant[len(with_ones) :] = False
             products[:, constant], products[:, :, constant] = Pair.of(0.0), Pair.of(0.0)
-        exponents = np.where(moments.exponents == EMPTY, 0, moments.exponents)
-        ones_exponent = int(exponents[0])
+        exponents, ones_exponent = moments.powers, int(moments.powers[0])
         if intercept:
             sums = sums.take(np.array([0, *range(len(wanted))]), 1)
         else:

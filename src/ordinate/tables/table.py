@@ -199,16 +199,16 @@ class Table:
 
     def batches_of(self, part: Part, totals: list[Totals]) -> Iterator[Batch]:
         """Serve one part. If its last row might be a row of totals, put its column sums in `totals`."""
-        reader, offset, singles = part.reader, 0, set[str]()
+        reader, offset, float32s = part.reader, 0, set[str]()
         self._check_unchanged(reader)
-        pieces = self._converted(part, singles)
+        pieces = self._converted(part, float32s)
         for frame, kept in in_batches(pieces, self.source.chunk_rows or self.batch_rows):
             first_rows = part.first_row + offset, part.first_row_in_source + offset
             types, passed = self.column_types | self.blank, kept if self.kept else None
             for name, reading in self.blank.items():
                 cells = pl.lit(None, pl.String if reading.kind == "text" else pl.Float64)
                 frame = frame.with_columns(cells.alias(name))
-            batch = Batch(frame, types, self.source.na, reader.name, *first_rows, passed, frozenset(singles))
+            batch = Batch(frame, types, self.source.na, reader.name, *first_rows, passed, frozenset(float32s))
             if not reader.typed and self.source.last_row is None:
                 totals[:] = [totals[0] + Totals.of(batch) if totals else Totals.of(batch)]
             yield self.extended(batch) if self.extended else batch
@@ -222,8 +222,8 @@ class Table:
         light.readers, light.column_types, light._spool = [], dict(self.column_types), None
         return light
 
-    def _converted(self, part: Part, singles: set[str]) -> Iterator[Piece]:
-        """The columns that come as 32-bit floats are added to `singles`."""
+    def _converted(self, part: Part, float32s: set[str]) -> Iterator[Piece]:
+        """The columns that come as 32-bit floats are added to `float32s`."""
         reader, row = part.reader, part.first_row_in_source
         places = {name: reader.required(name) for name in (*self.column_types, *self.kept)}
         distinct = sorted(set(places.values())) or [reader.first_named]
@@ -237,7 +237,7 @@ class Table:
             if frame.height:
                 by_place = dict(zip(distinct, frame.get_columns()))
                 raw = {name: by_place[place] for name, place in places.items()}
-                singles.update(name for name in numbers if isinstance(raw[name].dtype, pl.Float32))
+                float32s.update(name for name in numbers if isinstance(raw[name].dtype, pl.Float32))
                 columns = []
                 for name in self.column_types:
                     try:

@@ -37,7 +37,7 @@ def kernel(points: Floats, others: Floats) -> Floats:
 
 
 def level_numbers(labels: Iterable[str]) -> Floats:
-    """A scale takes numbers, so it knows a level by its hash."""
+    """Where only numbers will do, a level is known by its hash."""
     return np.array([crc32(label.encode()) for label in labels], dtype=np.float64)
 
 

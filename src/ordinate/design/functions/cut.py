@@ -62,7 +62,7 @@ class Cut(Categorical, Discrete, Learner):
         "labels": Option(None, _are_labels, 'distinct names, as in c("low", "high")'),
         "include.lowest": switch(0),
         "right": switch(1),
-        "dig.lab": Option(3),
+        "dig.lab": Option(3, lambda value: value in range(100), "a whole number of digits, such as 5"),
     }
 
     def check_together(self) -> None:

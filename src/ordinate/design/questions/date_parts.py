@@ -27,12 +27,10 @@ G = TypeVar("G", bound=Grouping)
 def parts_in(design: Design) -> dict[str, DatePart]:
     """The calendar calls among the terms, offsets and groupings, by name."""
     grouped = (factor for grouping in design.formula.groupings for factor in grouping.factors)
-    nodes = (
-        node
-        for factor in (*design.all_factors, *design.formula.offsets, *grouped)
-        for node in walk(factor.node)
-    )
-    return {node.label: node for node in nodes if isinstance(node, DatePart)}
+    factors = (*design.all_factors, *design.formula.offsets, *grouped)
+    nodes = (node for factor in factors for node in walk(factor.node))
+    return {node.label: node for node in nodes if isinstance(node, DatePart)
+    }
 
 
 def split(design: Design, named: Collection[str] = ()) -> Design:

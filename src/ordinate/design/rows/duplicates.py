@@ -37,10 +37,8 @@ def _column_hashes(batch: Batch, columns: Sequence[str]) -> Words:
             codes, labels = batch.coded(column)
             words = labels.hash().to_numpy().take(codes)
         else:
-            values = batch.numbers(column)
-            words = words_of(
-                values if batch.is_finite(column) else np.where(np.isnan(values), np.nan, values)
-            )
+            x = batch.numbers(column)
+            words = words_of(x if batch.is_finite(column) else np.where(np.isnan(x), np.nan, x))
         words *= factor
         total += words
     return total

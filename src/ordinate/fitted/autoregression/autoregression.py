@@ -47,18 +47,15 @@ class Autoregression:
             mean[rows], centre[rows], scale[rows] = part.mean, part.centre, part.scale
             has_spikes[rows] = panel.is_spike.any(axis=1)
         units = np.where(whole.is_logged, is_young, levels)[:, None]
-        doubt = (
-            units * (self.typical.spread if self.typical else 0) * np.sqrt(1 + 1 / counts.clip(1))[:, None]
-        )
-        scale[is_young] = units[is_young] * (self.typical.scale if self.typical else 0)
-        has_no_scale = ~(scale[:, 0] > 0)
+        spread, usual_scale = (self.typical.spread, self.typical.scale) if self.typical else (0, 0)
+        doubt = units * spread * np.sqrt(1 + 1 / counts.clip(1))[:, None]
+        scale[is_young] = units[is_young] * usual_scale
+        has_no_scale, is_short = ~(scale[:, 0] > 0), counts < self.form.season
         largest = np.abs(np.nan_to_num(values)).max(axis=1, keepdims=True)
         notes = {
             "the series has never changed, so it has no interval": has_no_scale & (counts > 0),
             "the series is short, so it borrows its pattern from the others": is_young,
-            "the series has under a season of values": ~has_no_scale
-            & ~is_young
-            & (counts < self.form.season),
+            "the series has under a season of values": ~has_no_scale & ~is_young & is_short,
             "a wild value in the history was taken for a gap": has_spikes,
             "it is over ten times the largest value in the history": (
                 np.abs(mean) > 10 * np.where(largest > 0, largest, np.inf)

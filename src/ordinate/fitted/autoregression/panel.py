@@ -80,9 +80,8 @@ class Panel:
             centre += self.sizes[rows, origins][:, None] * self.effects[rows[:, None], later]
         scale, logs = self.history.error_scales(rows, origins)[:, None], self.is_logged[rows, None]
         centre = np.where(logs, centre, self.restored(rows, centre))
-        variances = np.nan_to_num(self.history.scales[rows, origins, None]) ** 2 * coefficients.variances(
-            steps
-        )
+        squared_scales = np.nan_to_num(self.history.scales[rows, origins, None]) ** 2
+        variances = squared_scales * coefficients.variances(steps)
         mean = self.restored(rows, centre + np.where(logs, np.minimum(variances, _MOST_LOG_VARIANCE) / 2, 0))
         return Paths(mean, centre, np.where(scale > 0, scale, np.nan))
 

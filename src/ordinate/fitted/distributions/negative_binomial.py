@@ -38,10 +38,8 @@ class NegativeBinomial(Distribution):
             found[at], middle = enough, np.floor((short + enough) / 2)
             trial = np.where(reaches, np.maximum(trial - step, middle), np.minimum(trial + step, middle))
             state, is_open = (at, share, mean, excess, trial, short, enough), enough - short > 1
-            (at, share, mean, excess, trial, short, enough), step = (
-                (each[is_open] for each in state),
-                2 * step,
-            )
+            at, share, mean, excess, trial, short, enough = (each[is_open] for each in state)
+            step *= 2
         return np.asarray(found.reshape(guess.shape) / self.exposure)
 
     def cdf(self, y: Floats) -> Floats:

@@ -125,10 +125,8 @@ class BetaBinomial(Distribution):
         summed = np.abs(y - np.clip(y, 0, 1))
         for k, below in self._steps():
             before = np.clip(y * self.trials - k, 0, 1)
-            summed = (
-                summed
-                + (k < self.trials) * (before * below**2 + (1 - before) * (1 - below) ** 2) / self.trials
-            )
+            squares = before * below**2 + (1 - before) * (1 - below) ** 2
+            summed = summed + (k < self.trials) * squares / self.trials
         return self._either(summed, self._smooth.crps(y))
 
     @property

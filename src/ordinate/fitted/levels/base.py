@@ -312,9 +312,8 @@ class SlopedLevels(AbsorbedLevels):
         return vstack(parts).T.tocsr()
 
     def unfixed(self, contrasts: Any) -> Mask:
-        excess = abs(contrasts @ self._relations) - RELATION_ROUNDING * (
-            abs(contrasts) @ abs(self._relations)
-        )
+        sizes = abs(contrasts) @ abs(self._relations)
+        excess = abs(contrasts @ self._relations) - RELATION_ROUNDING * sizes
         return np.asarray((excess > 0).sum(axis=1) > 0)
 
     @property
@@ -367,11 +366,8 @@ class RowLevels:
             first, is_seen = start + np.maximum(places, 0) * (1 + len(slopes)), places >= 0
             indices += [first + a for a in range(1 + len(slopes))]
             values += [is_seen.astype(np.float64), *(np.where(is_seen, z, 0.0) for z in slopes)]
-        starts, entries = (
-            np.arange(len(indices[0]) + 1) * len(indices),
-            map(np.column_stack, (indices, values)),
-        )
-        return Sparse(starts, next(entries).ravel(), next(entries).ravel(), self.levels.starts[-1])
+        starts, width = np.arange(len(indices[0]) + 1) * len(indices), self.levels.starts[-1]
+        return Sparse(starts, np.column_stack(indices).ravel(), np.column_stack(values).ravel(), width)
 
     def orthogonal(self) -> list[Floats]:
         """For each absorbed category, what multiplies the orthogonal effects of each row's level."""

@@ -29,13 +29,12 @@ def unsolved_levels(formula: Formula, moments: Moments | None, keys: Sequence[Ke
     if moments is None or moments.level_sums is None:
         return NO_LEVELS
     categories = moments.level_sums.categories
+    count = sum(len(own.labels) * own.width for own in categories)
     return kind_of_levels(formula)(
         groupings=formula.groupings,
         labels=tuple(category.labels for category in categories),
         slope_keys=tuple(category.slope_keys for category in categories),
-        rank=sum(len(own.labels) * own.width for own in categories)
-        if formula.pooled
-        else moments.absorbed_rank,
+        rank=count if formula.pooled else moments.absorbed_rank,
         moments=moments,
         keys=keys,
     )

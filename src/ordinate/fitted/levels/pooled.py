@@ -11,7 +11,7 @@ from ordinate.fitted.levels.base import Levels
 from ordinate.kernels.dispatch import matmul
 from ordinate.kernels.pair import Floats, Pair
 from ordinate.kernels.rows import INTERCEPT, Key, response_key
-from ordinate.moments.moments import EMPTY, Moments
+from ordinate.moments.moments import Moments
 from ordinate.solvers.mixed.factor import LevelFactor
 from ordinate.solvers.mixed.products import LevelProducts
 from ordinate.solvers.problem import Problem
@@ -54,8 +54,7 @@ class PooledLevels(Levels):
         assert self.moments is not None
         chosen = self.moments.chosen((INTERCEPT, *keys))
         assert chosen.level_sums is not None
-        exponents = np.where(chosen.exponents == EMPTY, 0, chosen.exponents)
-        return chosen.level_sums.sums[:, 1:], exponents[1:] + exponents[0]
+        return chosen.level_sums.sums[:, 1:], chosen.powers[1:] + chosen.powers[0]
 
     @property
     def df(self) -> float:

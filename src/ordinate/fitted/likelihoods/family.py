@@ -233,11 +233,7 @@ class Family(Likelihood):
         }
 
     def details(self) -> dict[str, float]:
-        found = {
-            "deviance": self.deviance,
-            "null_deviance": self.null_deviance,
-            "iterations": self.iterations,
-        }
+        found = {name: getattr(self, name) for name in ("deviance", "null_deviance", "iterations")}
         found |= {} if self.dispersion is None else {"dispersion": self.dispersion}
         return found | ({"separated_rows": self.separated} if self.separated else {})
 

@@ -10,7 +10,7 @@ from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.likelihoods.family import Family
 from ordinate.fitted.likelihoods.scatter import Means, Scatter
 from ordinate.kernels.pair import Floats, Mask
-from ordinate.text import as_typed
+from ordinate.text import as_family
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,9 +28,7 @@ class GammaLikelihood(Family):
     def requirement(self, value: float, response: str) -> str:
         advice = "Mend or remove such rows, or fit without a family."
         if value == 0:
-            advice = (
-                f"For an amount with zeros, use {as_typed('--family poisson', 'family=' + repr('poisson'))}."
-            )
+            advice = f"For an amount with zeros, use {as_family('poisson')}."
         return f"a gamma response must be above zero. {advice}"
 
     def expected(self, y: Floats, linear: Floats) -> tuple[Floats, Floats]:

@@ -99,9 +99,8 @@ class Noise:
         log_sigmas = self.log_sigmas(encode(self.design, rows.batch))
         return WorkingRows.of(rows, response, np.exp(2 * (np.log(self.unit) - log_sigmas)))
 
-    def sigmas(self, batch: Batch, predictions: Floats | None = None) -> Floats:
+    def sigmas(self, batch: Batch) -> Floats:
         """Of rows that are complete and have known levels. `prediction/row_noise.py` takes any."""
-        batch = batch if predictions is None else with_predictions(batch, predictions)
         return np.exp(self.log_sigmas(encode(self.design, batch, predicting=True)))
 
 

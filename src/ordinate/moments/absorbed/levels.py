@@ -64,9 +64,8 @@ class LevelSums:
 
     def __add__(self, later: LevelSums) -> LevelSums:
         slope_keys = union(self.slope_keys, later.slope_keys)[0]
-        return LevelSums(
-            self.with_slopes(slope_keys)._keyed + later.with_slopes(slope_keys)._keyed, slope_keys
-        )
+        first, second = self.with_slopes(slope_keys), later.with_slopes(slope_keys)
+        return LevelSums(first._keyed + second._keyed, slope_keys)
 
     @property
     def categories(self) -> tuple[LevelSums]:
@@ -122,6 +121,12 @@ class LevelSums:
     def times(self, factors: float | Floats) -> LevelSums:
         """Had the weights of each level been multiplied by its factor."""
         return self._with_flat(self.flat * np.reshape(factors, (-1, 1)))
+
+    def discounted(self, factors: Floats) -> LevelSums:
+        """Each level fades with its own group, so that the group's sums stay those of its levels."""
+        weights, heaviest = self.totals.hi[:, 0], np.zeros(len(factors))
+        np.maximum.at(heaviest, self.groups, weights)
+        return self.times(floored(factors[self.groups], weights, heaviest[self.groups]))
 
     def with_columns(self, change: Callable[[Pair], Pair]) -> LevelSums:
         """Scale, move or add up columns. The ones must stay as they are."""

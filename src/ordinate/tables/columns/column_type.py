@@ -122,10 +122,13 @@ def convert(raw: pl.Series, reading: ColumnType, na: Sequence[str]) -> pl.Series
         unread = values.null_count() > cells.null_count()
         if unread and not spellings.is_missing_word(cells.filter(values.is_null())).all():
             return None
-    if na and reading.kind == "number":  # -999 stands for -999.0 too
-        codes = pl.Series(na, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
-        return values.set(values.is_in(codes).fill_null(False), None) if codes else values
-    return values
+    return without_missing_codes(values, na) if na and reading.kind == "number" else values
+
+
+def without_missing_codes(values: pl.Series, na: Sequence[str]) -> pl.Series:
+    """Among numbers, -999 stands for -999.0 too."""
+    codes = pl.Series(na, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
+    return values.set(values.is_in(codes).fill_null(False), None) if codes else values
 
 
 def _plain_numbers(raw: pl.Series, reading: ColumnType) -> pl.Series | None:

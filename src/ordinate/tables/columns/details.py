@@ -11,6 +11,7 @@ from ordinate.tables.columns.column_type import ColumnType, Need, kind_of, numer
 from ordinate.tables.columns.padding import Padding
 from ordinate.text import listed, quoted
 
+_SPELL_ALIKE = "Spell them alike if they are one level, or else fit again on all the rows."
 Survey = Callable[[], list[pl.Series]]
 """Reads a whole column, and gives the distinct cells of each source."""
 
@@ -82,10 +83,8 @@ def _like_untwinned(
         note = _one_level(_united(spelled), where) if len(sources) > 1 else None
         return replace(reading, padding=trained.padding, note=note or reading.note)
     if trained.padding and trained.padding.is_mixed:
-        raise DataError(
-            f"{where}: {_twins(twinned)} are equal as numbers, and the model knows its levels only by value. "
-            "Spell them alike if they are one level, or else fit again on all the rows."
-        )
+        problem = f"{_twins(twinned)} are equal as numbers, and the model knows its levels only by value."
+        raise DataError(f"{where}: {problem} {_SPELL_ALIKE}")
     return _like(trained, reading, _united(sources), where)
 
 
@@ -103,10 +102,7 @@ def _like(trained: ColumnType, reading: ColumnType, cells: pl.Series | None, whe
         if bare.any():
             note = f"{where}: {quoted(cells.filter(bare)[0])} is taken for the model's level of that value."
             if twins := _twins(cells.filter(~names).str.replace(r"\.0+$", "").unique(maintain_order=True)):
-                raise DataError(
-                    f"{where}: {twins} are both the model's level of that value. "
-                    "Spell them alike if they are one level, or else fit again on all the rows."
-                )
+                raise DataError(f"{where}: {twins} are both the model's level of that value. {_SPELL_ALIKE}")
         if names.any() and trained.kind != "text":
             kind, name = "text", quoted(cells.filter(names)[0])
             note = f"{where}: {name} is padded unlike the model's levels, so it is a level of its own."

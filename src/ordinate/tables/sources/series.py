@@ -42,9 +42,8 @@ def series_of(values: Any) -> pl.Series:
         raise ValueError(f"it has {values.ndim} dimensions")
     if values.dtype == object or np.ma.isMaskedArray(values):
         return _from_objects(values.tolist())
-    if values.dtype.kind == "f" or (
-        values.dtype.kind == "V" and np.can_cast(values.dtype, float)
-    ):  # bfloat16
+    is_bfloat16 = values.dtype.kind == "V" and np.can_cast(values.dtype, float)
+    if values.dtype.kind == "f" or is_bfloat16:
         return pl.Series(values.astype(np.float32 if values.itemsize == 4 else np.float64, copy=False))
     if values.dtype.kind in "Mm":
         unit = "ns" if np.datetime_data(values.dtype)[0] == "ns" and values.dtype.kind == "m" else "us"

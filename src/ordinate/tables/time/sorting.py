@@ -28,9 +28,8 @@ class FrameSpool:
     def append(self, frame: pl.DataFrame) -> None:
         self._room -= int(frame.estimated_size())
         try:
-            self._held.append(
-                frame if self._room > 0 else self._disk.append(frame.write_ipc_stream(None).getbuffer())
-            )
+            held = frame if self._room > 0 else self._disk.append(frame.write_ipc_stream(None).getbuffer())
+            self._held.append(held)
         except OSError as error:
             raise LimitError(
                 f"Sorting the rows by time needs more room in {tempfile.gettempdir()} ({error.strerror}). "

@@ -27,9 +27,8 @@ def check_readable(folder: Path) -> None:
 def check_not_inside(paths: Sequence[Path]) -> None:
     """Refuse a Parquet file of such a table, by whatever path or link it was reached."""
     files = [path.resolve() for path in paths if endings.ending_of(path) in endings.PARQUET]
-    for folder in sorted(
-        {parent for own in {file.parent for file in files} for parent in (own, *own.parents)}
-    ):
+    above = {parent for own in {file.parent for file in files} for parent in (own, *own.parents)}
+    for folder in sorted(above):
         if is_delta(folder):
             inside = [file.relative_to(folder) for file in files if folder in file.parents]
             raise DataError(

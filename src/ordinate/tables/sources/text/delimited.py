@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from pathlib import Path
 
 import polars as pl
 
@@ -34,8 +33,7 @@ class Delimited(Reader):
 
     def __init__(self, lines: Lines, source: Source, wanted: Collection[str], keep_empty: bool) -> None:
         self.lines, self.name, self.keep_empty = lines, lines.name, keep_empty
-        self.path = lines.origin if isinstance(lines.origin, Path) else None
-        self.most_rows = source.rows
+        self.path, self.most_rows = lines.path, source.rows
         first = lines.first_chunk()
         # With --rows, bytes are judged only when their row is read.
         text = _loosely_decoded(first) if source.rows and b"\0" not in first[:100] else lines.decoded(first)
@@ -44,8 +42,7 @@ class Delimited(Reader):
             raise DataError(f"{self.name} is empty. It needs a header row and rows of data.")
         self.separator, header = found
         self.header, self.notes = header.names, header.notes
-        self.preamble = header.preamble
-        self.hint = header.hint
+        self.preamble, self.hint = header.preamble, header.hint
         if len(self.header) == 1:
             self.hint = f"If the separator is an unusual one, name it with --sep. {header.hint}".strip()
         self.data_offset = self._bytes_of_rows(text, header.rows_before_data, lambda row: True)

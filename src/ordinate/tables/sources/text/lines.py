@@ -38,6 +38,10 @@ class Lines:
     span: tuple[int, int] | None = None  # of bytes, from the start of a line to the start of another
     most: int | None = None  # of the lines that are not blank
 
+    @property
+    def path(self) -> Path | None:
+        return self.origin if isinstance(self.origin, Path) else None
+
     def chunks(self) -> Iterator[tuple[bytes, float]]:
         """Yield each chunk with the share of the file read so far."""
         left = self.most
@@ -53,11 +57,11 @@ class Lines:
     def _all_chunks(self) -> Iterator[tuple[bytes, float]]:
         with self._opened() as (raw, stream):
             text = stream if self._is_plain(stream) else io.TextIOWrapper(stream, self.encoding, newline=None)
-            start, end = self.span or (0, self.origin.stat().st_size if isinstance(self.origin, Path) else 0)
+            start, end = self.span or (0, self.path.stat().st_size if self.path else 0)
             if self.span:
                 raw.seek(start)
             size, first = FIRST_CHUNK_BYTES, start == 0
-            can_seek = text is raw and isinstance(self.origin, Path) and self.origin.is_file()
+            can_seek = text is raw and self.path is not None and self.path.is_file()
             while chunk := self._whole_lines(text, size, can_seek):
                 chunk = self._completed(chunk, text)
                 share_read = (raw.tell() - start) / (end - start) if end else 0.0

@@ -73,8 +73,7 @@ def _each_column(change: Callable[[pl.Series], pl.Series], frame: pl.DataFrame) 
 
 class JsonLines(Reader):
     def __init__(self, lines: Lines) -> None:
-        self.lines, self.name = lines, lines.name
-        self.path = lines.origin if isinstance(lines.origin, Path) else None
+        self.lines, self.name, self.path = lines, lines.name, lines.path
         first = lines.first_chunk()
         if not lines.decoded(first).strip():
             raise DataError(f"{self.name} is empty. It needs one JSON object on each line.")

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
 
 import polars as pl
 
@@ -18,7 +17,7 @@ class JsonArray(Reader):
     """Any record may bring a column, and one that lacks a column has a gap there."""
 
     def __init__(self, lines: Lines, most: int | None) -> None:
-        self.name, self.path = lines.name, lines.origin if isinstance(lines.origin, Path) else None
+        self.name, self.path = lines.name, lines.path
         content = lines.head(limits.JSON_ARRAY_BYTES + 1)
         if len(content) > limits.JSON_ARRAY_BYTES:
             raise LimitError(
@@ -39,7 +38,5 @@ class JsonArray(Reader):
 
     def frames(self, columns: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         with readable(self.name, "a JSON array", ValueError, RecursionError):
-            cells = {
-                str(j): series_of([record.get(self.header[j]) for record in self.records]) for j in columns
-            }
+            cells = {str(j): series_of([row.get(self.header[j]) for row in self.records]) for j in columns}
         yield pl.DataFrame(cells)

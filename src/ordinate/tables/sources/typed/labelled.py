@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from ordinate.errors import DataError
+from ordinate.tables.columns.column_type import without_missing_codes
 from ordinate.tables.sources.files.endings import ending_of
 from ordinate.tables.sources.reader import Reader, readable
 from ordinate.tables.sources.source import Source
@@ -28,7 +29,6 @@ class Labelled(Reader):
         years = [column for column, display in displays.items() if date_formats.is_stata_year(display)]
         self.as_dates = dict.fromkeys(years, date_formats.year_start)
         conversion = date_formats.of_stata if ending_of(path) == ".dta" else date_formats.of_spss
-        na = pl.Series(source.na, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
         for column in self.table.select(pl.selectors.numeric()).columns:
             labels = about.variable_value_labels.get(column, {})
             convert = None if source._in_format_2 else conversion(displays[column])
@@ -38,7 +38,7 @@ class Labelled(Reader):
                 continue
             values = self.table[column].cast(pl.Float64).fill_nan(None)
             if convert:
-                values = values.set(values.is_in(na).fill_null(False), None)
+                values = without_missing_codes(values, source.na)
                 self.table = self.table.with_columns(convert(values).alias(column))
                 if conversion is date_formats.of_stata and self.table[column].dtype != pl.Duration:
                     self.stata_dates[column] = displays[column]
