@@ -29,8 +29,7 @@ def parts_in(design: Design) -> dict[str, DatePart]:
     grouped = (factor for grouping in design.formula.groupings for factor in grouping.factors)
     factors = (*design.all_factors, *design.formula.offsets, *grouped)
     nodes = (node for factor in factors for node in walk(factor.node))
-    return {node.label: node for node in nodes if isinstance(node, DatePart)
-    }
+    return {node.label: node for node in nodes if isinstance(node, DatePart)}
 
 
 def split(design: Design, named: Collection[str] = ()) -> Design:

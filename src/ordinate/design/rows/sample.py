@@ -102,9 +102,7 @@ class SampleRows:
         repeats = np.maximum(np.rint(sets), 1)[is_first]
         batch, weights = self.batch.take(is_first), repeats * self.precisions[is_first]
         sampling = None if self.sampling is None else self.sampling[is_first]
-        return SampleRows(
-            self.design, batch, weights, self.dropped, repeats, sampling=sampling
-        )
+        return SampleRows(self.design, batch, weights, self.dropped, repeats, sampling=sampling)
 
     def weights_or_ones(self) -> Floats:
         return np.ones(self.batch.count) if self.weights is None else self.weights

@@ -7,6 +7,7 @@ from typing import Literal
 
 import polars as pl
 
+from ordinate.tables.sources.series import without_missing_codes
 from ordinate.tables.columns import spellings
 from ordinate.tables.columns.padding import Padding
 from ordinate.tables.sources.marks import unmarked
@@ -123,12 +124,6 @@ def convert(raw: pl.Series, reading: ColumnType, na: Sequence[str]) -> pl.Series
         if unread and not spellings.is_missing_word(cells.filter(values.is_null())).all():
             return None
     return without_missing_codes(values, na) if na and reading.kind == "number" else values
-
-
-def without_missing_codes(values: pl.Series, na: Sequence[str]) -> pl.Series:
-    """Among numbers, -999 stands for -999.0 too."""
-    codes = pl.Series(na, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
-    return values.set(values.is_in(codes).fill_null(False), None) if codes else values
 
 
 def _plain_numbers(raw: pl.Series, reading: ColumnType) -> pl.Series | None:

@@ -27,6 +27,12 @@ def frame_of(columns: list[pl.Series]) -> pl.DataFrame:
     return columns[0].to_frame().hstack(columns[1:], in_place=True)
 
 
+def without_missing_codes(values: pl.Series, na: Sequence[str]) -> pl.Series:
+    """Among numbers, -999 stands for -999.0 too."""
+    codes = pl.Series(na, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
+    return values.set(values.is_in(codes).fill_null(False), None) if codes else values
+
+
 def series_of(values: Any) -> pl.Series:
     if isinstance(values, pl.Series):
         return _from_objects(values.to_list()) if values.dtype == pl.Object else from_extension(values)

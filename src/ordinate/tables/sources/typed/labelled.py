@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from ordinate.errors import DataError
-from ordinate.tables.columns.column_type import without_missing_codes
+from ordinate.tables.sources.series import without_missing_codes
 from ordinate.tables.sources.files.endings import ending_of
 from ordinate.tables.sources.reader import Reader, readable
 from ordinate.tables.sources.source import Source
