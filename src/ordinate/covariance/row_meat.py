@@ -7,7 +7,7 @@ import numpy as np
 
 from ordinate.covariance.meat import Meat, sums_at, without_empty
 from ordinate.covariance.scores import ScoredRows, Scores
-from ordinate.fitted.levels.base import SlopedLevels
+from ordinate.fitted.levels.absorbed import SlopedLevels
 from ordinate.fitted.leverage import LEVERAGE_ONE, leverages, sparse_axes, sparse_whitened, whitened_rows
 from ordinate.fitted.robust import Sandwich, Unmeasured
 from ordinate.kernels.dispatch import matmul

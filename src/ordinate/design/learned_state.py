@@ -9,11 +9,11 @@ import numpy as np
 
 from ordinate.design.bases.bumps import Joint, level_numbers
 from ordinate.design.design import Design
-from ordinate.design.encoding import not_finite
 from ordinate.design.expressions import Evaluator
 from ordinate.design.functions.kinds import Learner
 from ordinate.design.gap_flags import flags_of, with_flags
 from ordinate.design.quantiles import Quantiles
+from ordinate.design.unusable import not_finite
 from ordinate.formula.nodes import canonical, walk
 from ordinate.formula.terms import Factor
 from ordinate.kernels.pair import Floats

@@ -23,13 +23,13 @@ from ordinate.design.layout import Layout
 from ordinate.formula.terms import Factor, has
 from ordinate.kernels.pair import Floats, Ints, Mask
 
-Family = Literal["levels", "line", "curve", "rough curve", "surface", "rough surface", "bumps"]
+PriorKind = Literal["levels", "line", "curve", "rough curve", "surface", "rough surface", "bumps"]
 
 _PINNED = 1e-7  # the share left to a direction that belongs to another term, such as a curve's mean
 _FAINTEST = 1e-9  # of a term's largest variance. The rounding of a greater precision would swamp the others
 _BESIDE_LINES = 1e-7  # the same for a variance times the rows' weight, where it would swamp a free line
 # A spectrum is flat up to its knee, in half waves, and then falls with this power of the frequency.
-_SPECTRA: dict[Family, tuple[float, float]] = {
+_SPECTRA: dict[PriorKind, tuple[float, float]] = {
     "curve": (2.0, 4.0),
     "rough curve": (8.0, 2.0),
     "surface": (1.5, 4.0),
@@ -37,7 +37,7 @@ _SPECTRA: dict[Family, tuple[float, float]] = {
 }
 _ROUGH_FROM = 5  # knots
 # Under one penalty: each part's variance, over that of a standardised slope. Model files rely on these.
-_USUAL: dict[Family, float] = {
+_USUAL: dict[PriorKind, float] = {
     "levels": 1.0,
     "curve": 3.0,
     "rough curve": 0.3,
@@ -52,7 +52,7 @@ class Prior:
     columns: Ints
     root: Floats  # columns × coordinates; a vector stands for a diagonal matrix
     shapes: Floats  # parts × coordinates
-    families: tuple[Family, ...]  # of each part
+    families: tuple[PriorKind, ...]  # of each part
     lines: Floats  # columns × the directions that are free
     parents: tuple[int, ...] = ()  # of an interaction: the terms of its sides
 
@@ -152,7 +152,7 @@ def _crossed(vectors: Sequence[Floats]) -> Floats:
     return reduce(lambda faster, slower: np.asarray(np.kron(slower, faster), np.float64), vectors)
 
 
-_Parts = tuple[Floats, Floats, tuple[Family, ...]]
+_Parts = tuple[Floats, Floats, tuple[PriorKind, ...]]
 
 
 def _plain(layout: Layout, index: int, columns: Ints, deviations: Floats) -> _Parts:
@@ -162,7 +162,7 @@ def _plain(layout: Layout, index: int, columns: Ints, deviations: Floats) -> _Pa
     if all(map(design.category, term)):
         return ones, ones[None], ("levels",)
     shape = np.where(layout.lines[columns], _PINNED, 1.0)[None]
-    straight: Family = "line" if _weighs_lines(layout) else "curve"
+    straight: PriorKind = "line" if _weighs_lines(layout) else "curve"
     if layout.standardised[columns[0]]:
         return 1 / np.where(deviations > 0, deviations, 1), shape, (straight,)
     if has(term, Joint):
@@ -201,7 +201,7 @@ class _Axis:
             waves = np.cos(np.pi * np.outer(places + 0.5, order) / self.size)
         return np.asarray(waves / np.sqrt((waves**2).mean(axis=0)))
 
-    def spectrum(self, family: Family) -> Floats:
+    def spectrum(self, family: PriorKind) -> Floats:
         """Each wave's share of the variance, with none for the constant. Levels have no order, so no fall."""
         knee, power = _SPECTRA[family]
         order = np.arange(self.size, dtype=np.float64)
@@ -243,7 +243,7 @@ def _curve(axis: _Axis, shares: Floats, weighs_line: bool) -> _Parts:
     return np.column_stack([root, lines[:, spreads > 0] / spreads[spreads > 0]]), shapes, families
 
 
-def _families(smooth: Family, rough: Family, can_be_rough: bool) -> tuple[Family, ...]:
+def _families(smooth: PriorKind, rough: PriorKind, can_be_rough: bool) -> tuple[PriorKind, ...]:
     return (smooth, rough) if can_be_rough else (smooth,)
 
 
@@ -252,7 +252,7 @@ def _surface(layout: Layout, index: int) -> _Parts:
     term = layout.design.formula.terms[index]
     axes = _Axis.all_of(layout, index)
 
-    def shape(axis: _Axis, factor: Factor, family: Family) -> Floats:
+    def shape(axis: _Axis, factor: Factor, family: PriorKind) -> Floats:
         is_curve = axis.hats is not None or isinstance(factor.node, Side)
         return axis.spectrum(family) if is_curve else np.ones(axis.size) / axis.size
 

@@ -18,7 +18,7 @@ from ordinate.tables.columns.clocks import offsets_name
 from ordinate.tables.columns.column_type import label_of
 from ordinate.tables.table import Table
 from ordinate.tables.time.step import Step
-from ordinate.tables.time.times import DAY, times_of
+from ordinate.tables.time.times import DAY_MS, times_of
 from ordinate.text import as_typed, quoted
 
 # No table has these names, since a header's are stripped.
@@ -81,7 +81,7 @@ class Histories:
         times = self.times(shifts)
         if times.dtype.is_temporal():
             passed = times.dt.epoch("ms") - times_of(self._batch.holding(anchors), time).dt.epoch("ms")
-            times = pl.Series(np.round(anchors[time].to_numpy() * DAY + passed.to_numpy()) / DAY)
+            times = pl.Series(np.round(anchors[time].to_numpy() * DAY_MS + passed.to_numpy()) / DAY_MS)
         copied = (anchors[name] for name in (*self.axis.series, offsets_name(time)) if name in anchors)
         return self._batch.holding(self._batch.frame[places].with_columns(*copied, times.alias(time)))
 

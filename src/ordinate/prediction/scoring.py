@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from ordinate.design.design import Design
-from ordinate.design.encoding import not_finite
 from ordinate.design.expressions import Evaluator
 from ordinate.design.questions.inverse import steps_back
 from ordinate.design.rows.sample import Sample, check_weights
+from ordinate.design.unusable import not_finite
 from ordinate.fitted.distributions.base import Distribution
 from ordinate.fitted.distributions.exponentiated import Exponentiated
 from ordinate.fitted.likelihoods.base import Likelihood

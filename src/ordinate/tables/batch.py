@@ -15,7 +15,7 @@ from ordinate.tables.columns.column_type import EXACT_INTEGERS, ColumnType, labe
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
-Levels = tuple[Ints, tuple[str, ...]]
+SortedCodes = tuple[Ints, tuple[str, ...]]
 Coded = tuple[Ints, pl.Series]
 
 MISSING = ""  # the label of a missing value
@@ -40,7 +40,7 @@ class Batch:
     _arrays: dict[str, Floats] = field(default_factory=dict)
     _extremes: dict[str, tuple[float, float]] = field(default_factory=dict)
     _coded: dict[str, Coded] = field(default_factory=dict)
-    _levels: dict[str, Levels] = field(default_factory=dict)
+    _levels: dict[str, SortedCodes] = field(default_factory=dict)
 
     @property
     def count(self) -> int:
@@ -112,7 +112,7 @@ class Batch:
         codes, labels = self._coded_frame(column)
         return codes if self.chosen is None else codes[self.chosen], labels
 
-    def levels(self, column: str) -> Levels:
+    def levels(self, column: str) -> SortedCodes:
         """Each row's code, and the sorted labels. Some may belong only to rows that were left out."""
         if column not in self._levels:
             codes, values = self._coded_frame(column)
@@ -186,7 +186,7 @@ def coded_numbers(values: Floats) -> Coded:
     return _coded_numbers(values, ColumnType("number"))
 
 
-def whole_levels(values: Floats) -> Levels:
+def whole_levels(values: Floats) -> SortedCodes:
     """The levels of whole numbers that were computed rather than read."""
     codes, labels = coded_numbers(values)
     return codes, tuple(MISSING if label is None else str(label) for label in labels.to_list())

@@ -10,7 +10,7 @@ from ordinate.design.design import Design, first_needs
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.calendar import DatePart
 from ordinate.design.functions.kinds import learns
-from ordinate.design.rows.label_columns import LabelColumns, kind_of
+from ordinate.design.rows.label_columns import LabelColumns, label_kind
 from ordinate.design.rows.row_filter import RowFilter
 from ordinate.design.rows.sample import Sample
 from ordinate.design.rows.time_order import TimeOrder, needs_behind
@@ -289,7 +289,7 @@ class Binding:
 
     def _design(self, formula: Formula, noise: Design | None = None) -> Design:
         columns = (*self._first_needs(formula), *self.sample.columns, *(noise.kinds if noise else ()))
-        computed = {name: ColumnType(kind_of(grouping)) for name, grouping in self._label_columns.items()}
+        computed = {name: ColumnType(label_kind(grouping)) for name, grouping in self._label_columns.items()}
         timeline, served = None, self.table.served_types
         if self._order:
             columns = tuple(needs_behind(dict.fromkeys(columns, "any"), self._order.lags))

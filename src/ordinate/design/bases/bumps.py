@@ -42,7 +42,7 @@ def level_numbers(labels: Iterable[str]) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Scale:
+class ColumnScale:
     """Puts one column on a standard scale. It is straight between its knots, and flat beyond them."""
 
     knots: Floats
@@ -69,7 +69,7 @@ class Scale:
 class Bumps:
     """A row's point is its scaled columns times the metric. Each column is the kernel at one centre."""
 
-    scales: tuple[Scale, ...]
+    scales: tuple[ColumnScale, ...]
     metric: Floats  # columns × coordinates, which are as many
     centres: Floats  # bumps × coordinates
 
@@ -104,7 +104,7 @@ def bumps_of(state: State) -> Bumps:
     for _ in range(min(count, limits.JOINT_COLUMNS)):
         length, size = taken(2).astype(int).tolist()
         labels = tuple(map(str, json.loads(bytes(map(int, taken(length))))))
-        scales.append(Scale(taken(size), taken(size), labels))
+        scales.append(ColumnScale(taken(size), taken(size), labels))
     metric = taken(count * count).reshape(count, count)
     return Bumps(tuple(scales), metric, np.array(list(values)).reshape(-1, count))
 

@@ -7,14 +7,14 @@ from ordinate.design.functions.kinds import Inverse, Transform
 from ordinate.formula.nodes import Chain, Constant, Name, Node
 from ordinate.kernels.pair import Floats
 
-Step = Transform | tuple[str, float]  # a function to invert, or an operator to apply with its constant
+InverseStep = Transform | tuple[str, float]  # a function to invert, or an operator to apply with its constant
 _OPPOSITES = {"+": "-", "-": "+", "*": "/", "/": "*"}
 _OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
 
-def steps_back(design: Design, node: Node | None = None) -> list[Step]:
+def steps_back(design: Design, node: Node | None = None) -> list[InverseStep]:
     """From the left side to its column, outermost first. Empty for a bare column, or if not one-to-one."""
-    node, steps = node or design.formula.responses[0].node, list[Step]()
+    node, steps = node or design.formula.responses[0].node, list[InverseStep]()
     while not isinstance(node, Name):
         if isinstance(node, Transform) and node.inverse(design.state_of(node)):
             steps.append(node)

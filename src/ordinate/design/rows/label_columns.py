@@ -23,11 +23,11 @@ class LabelColumns:
         """With these columns."""
         evaluator = evaluator_for(batch, self.trained)
         for name, grouping in self.groupings.items():
-            batch = with_labels(batch, name, evaluator.levels_of(grouping), kind_of(grouping))
+            batch = with_labels(batch, name, evaluator.levels_of(grouping), label_kind(grouping))
         return batch
 
 
-def kind_of(grouping: Grouping) -> Kind:
+def label_kind(grouping: Grouping) -> Kind:
     """A calendar term by itself is a number."""
     return "text" if grouping.factors[1:] else "number"
 

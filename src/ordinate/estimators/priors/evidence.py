@@ -13,12 +13,12 @@ from typing import Self
 
 import numpy as np
 
-from ordinate.design.priors import Family, Prior
+from ordinate.design.priors import Prior, PriorKind
 from ordinate.estimators.priors.equations import Equations
 from ordinate.kernels.pair import STRIP, Floats, Ints, Pair
 from ordinate.scan.threads import blas_threads
 
-_START: dict[Family, float] = {
+_START: dict[PriorKind, float] = {
     "levels": 0.1,
     "line": 3.0,  # loose, so that the lines take what they can before the bends do
     "curve": 0.3,
@@ -101,7 +101,7 @@ class Evidence:
         return replace(self, products=products, level_sums=sums, shapes=self.shapes[:, coordinates])
 
     @property
-    def families(self) -> list[Family]:
+    def families(self) -> list[PriorKind]:
         families = [family for prior in self.priors for family in prior.families]
         return families if self.level_sums is None else [*families, "levels"]
 

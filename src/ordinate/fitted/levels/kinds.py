@@ -2,14 +2,8 @@
 
 from collections.abc import Sequence
 
-from ordinate.fitted.levels.base import (
-    NO_LEVELS,
-    AbsorbedLevels,
-    Levels,
-    PanelLevels,
-    SlopedLevels,
-    SlopedPanelLevels,
-)
+from ordinate.fitted.levels.absorbed import AbsorbedLevels, PanelLevels, SlopedLevels, SlopedPanelLevels
+from ordinate.fitted.levels.base import NO_LEVELS, Levels
 from ordinate.fitted.levels.pooled import PooledLevels
 from ordinate.formula.terms import Formula
 from ordinate.kernels.rows import Key

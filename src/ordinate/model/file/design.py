@@ -14,7 +14,7 @@ from ordinate.design.design import Design, first_needs
 from ordinate.design.function_table import FUNCTIONS
 from ordinate.design.functions.calendar import zone_named
 from ordinate.design.questions.date_parts import parts_in
-from ordinate.design.rows.label_columns import kind_of
+from ordinate.design.rows.label_columns import label_kind
 from ordinate.design.rows.time_order import needs_behind
 from ordinate.formula.groupings import grouping_named
 from ordinate.formula.nodes import Call, Name
@@ -169,7 +169,9 @@ def check_design(design: Design) -> None:
             design.kinds[timeline.time] != "text" and bool(timeline.step or not timeline.lags), "the time"
         )
     for name, grouping in design.label_columns.items():
-        require(not grouping.is_column and design.kinds[name] == kind_of(grouping), f"the grouping {name!r}")
+        require(
+            not grouping.is_column and design.kinds[name] == label_kind(grouping), f"the grouping {name!r}"
+        )
     require(all(design.kinds[column] == "text" for column in design.events), "the response's levels")
     require(all(design.kinds[column] == "date" for column in design.packed_dates), "the packed dates")
     require(all(design.kinds[column] == "date" for column in design.own_clocks), "a clock")

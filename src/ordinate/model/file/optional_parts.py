@@ -10,7 +10,8 @@ from ordinate import limits
 from ordinate.design.design import Design
 from ordinate.design.layout import Layout
 from ordinate.fitted.cluster_df import ClusterDf
-from ordinate.fitted.levels.base import NO_LEVELS, Levels, SlopedLevels
+from ordinate.fitted.levels.absorbed import SlopedLevels
+from ordinate.fitted.levels.base import NO_LEVELS, Levels
 from ordinate.fitted.levels.kinds import kind_of_levels
 from ordinate.fitted.predictive.conformal import Calibration
 from ordinate.fitted.predictive.odd_rows import DRAWS, OddRows

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sqlglot import exp
 
-from ordinate.design.bases.bumps import ROUNDING, Joint, Scale, bumps_of, level_numbers
+from ordinate.design.bases.bumps import ROUNDING, ColumnScale, Joint, bumps_of, level_numbers
 from ordinate.formula.nodes import Node, columns_in
 from ordinate.kernels.pair import Floats
 from ordinate.model.sql.functions import interpolated
@@ -35,7 +35,7 @@ def sum_of_bumps(values: Values, call: Joint, weights: Floats) -> Sql:
     return s.case([(is_null(own_square.copy()), exp.Null())], exp.Subquery(this=total))
 
 
-def _scaled(values: Values, node: Node, scale: Scale) -> Sql:
+def _scaled(values: Values, node: Node, scale: ColumnScale) -> Sql:
     if not scale.labels:
         return interpolated(values.s, values.value(node), scale.knots, scale.heights)
     column, heights = columns_in(node)[0], scale(level_numbers(scale.labels)).tolist()

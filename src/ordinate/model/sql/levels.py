@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ordinate.design.design import Design
-from ordinate.fitted.levels.base import RELATION_ROUNDING, Levels, SlopedLevels
+from ordinate.fitted.levels.absorbed import RELATION_ROUNDING, SlopedLevels
+from ordinate.fitted.levels.base import Levels
 from ordinate.formula.terms import Grouping
 from ordinate.kernels.pair import Floats
 from ordinate.kernels.rows import Key

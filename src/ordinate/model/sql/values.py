@@ -22,7 +22,7 @@ from ordinate.design.functions.choices import Extreme
 from ordinate.design.functions.cut import Cut
 from ordinate.design.functions.kinds import Basis
 from ordinate.design.functions.scale import Center
-from ordinate.design.questions.inverse import Step
+from ordinate.design.questions.inverse import InverseStep
 from ordinate.formula.functions import Function
 from ordinate.formula.nodes import Call, Chain, Constant, Name, Node, columns_in, equalities
 from ordinate.formula.parser import COMPARISONS
@@ -227,7 +227,7 @@ class Values(ColumnReader):
         scaled = s.let(s.apply(s.case([(is_held, s.let(x))]), "*", 2**29 + 1))
         return s.apply(scaled, "-", s.apply(scaled.copy(), "-", s.let(x)))
 
-    def undone(self, steps: Sequence[Step], value: Sql) -> Sql:
+    def undone(self, steps: Sequence[InverseStep], value: Sql) -> Sql:
         """Back to the response's own units."""
         s = self.s
         for step in steps:

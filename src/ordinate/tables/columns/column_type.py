@@ -7,10 +7,10 @@ from typing import Literal
 
 import polars as pl
 
-from ordinate.tables.sources.series import without_missing_codes
 from ordinate.tables.columns import spellings
 from ordinate.tables.columns.padding import Padding
 from ordinate.tables.sources.marks import unmarked
+from ordinate.tables.sources.series import without_missing_codes
 
 Kind = Literal["number", "boolean", "date", "text"]
 

@@ -13,7 +13,7 @@ from ordinate.tables.table import Table
 from ordinate.tables.time.sorting import FrameSpool, sorted_frames
 from ordinate.tables.time.step import Gaps, Step
 from ordinate.tables.time.timeline import PERIOD, SERIES, Timeline
-from ordinate.tables.time.times import DAY, times_of
+from ordinate.tables.time.times import DAY_MS, times_of
 from ordinate.text import quoted
 
 _LABEL, _TIME = "\0label", "\0time"  # both are null if either is missing
@@ -78,7 +78,7 @@ class SortedRows:
         """A step of fixed length goes by UTC, whatever clocks a table is written in."""
         time = self._timeline.time
         if step and step.unit == "instant":
-            return (batch.frame[time].fill_nan(None) * DAY).round().cast(pl.Int64).cast(pl.Datetime("ms"))
+            return (batch.frame[time].fill_nan(None) * DAY_MS).round().cast(pl.Int64).cast(pl.Datetime("ms"))
         return times_of(batch, time)
 
     def batches(self, size: int, step: Step | None) -> Iterator[Batch]:

@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 import polars as pl
 
-from ordinate.tables.time.times import DAY
+from ordinate.tables.time.times import DAY_MS
 
 Unit = Literal["number", "twelfth", "packed month", "instant", "clock", "day", "business day", "month"]
 """A twelfth is a month written as 2020.083, and a packed month as 202002.
@@ -18,9 +18,16 @@ Instants and clocks count milliseconds, in UTC and locally.
 NUMERIC_UNITS: tuple[Unit, ...] = ("packed month", "number", "twelfth")  # the first that fits is taken
 _MONTHLY_UNITS = ("month", "twelfth", "packed month")
 MONTH_END = 31
-_HOUR, _YEAR = DAY // 24, 365.25
+_HOUR, _YEAR = DAY_MS // 24, 365.25
 _TO_MONDAY = 3  # 1970 began on a Thursday
-_SPANS = {"week": 7 * DAY, "day": DAY, "hour": _HOUR, "minute": 60_000, "second": 1000, "millisecond": 1}
+_SPANS = {
+    "week": 7 * DAY_MS,
+    "day": DAY_MS,
+    "hour": _HOUR,
+    "minute": 60_000,
+    "second": 1000,
+    "millisecond": 1,
+}
 
 
 @dataclass(frozen=True)
@@ -56,9 +63,9 @@ class Step:
         if self.unit == "month":
             first = pl.date(ticks // 12, ticks % 12 + 1, 1)
             day = first.dt.month_end().dt.day().clip(upper_bound=self.phase)
-            ticks = (first.cast(pl.Int64) + day - 1) * DAY
+            ticks = (first.cast(pl.Int64) + day - 1) * DAY_MS
         elif self.unit != "clock":
-            ticks = (ticks if self.unit == "day" else _calendar_days(ticks)) * DAY + self.phase
+            ticks = (ticks if self.unit == "day" else _calendar_days(ticks)) * DAY_MS + self.phase
         return self._zoned(ticks)
 
     def after(self, time: pl.Expr, steps: int | pl.Expr) -> pl.Expr:
@@ -74,12 +81,12 @@ class Step:
             later = clock.cast(pl.Datetime("ms")).dt.offset_by(pl.format("{}mo", ticks))
             end = later.dt.month_end()
             was_cut_short = (time.dt.day() == time.dt.month_end().dt.day()) & (time.dt.day() < self.phase)
-            spare = (end.dt.day().cast(pl.Int64) - self.phase).clip(lower_bound=0) * DAY
+            spare = (end.dt.day().cast(pl.Int64) - self.phase).clip(lower_bound=0) * DAY_MS
             clock = pl.when(was_cut_short).then(end.cast(pl.Int64) - spare).otherwise(later.cast(pl.Int64))
         elif self.unit == "business day":
-            clock = _calendar_days(_ticks(self.unit, time) + ticks) * DAY + clock % DAY
+            clock = _calendar_days(_ticks(self.unit, time) + ticks) * DAY_MS + clock % DAY_MS
         else:
-            clock = clock + (ticks * DAY if self.unit == "day" else ticks)
+            clock = clock + (ticks * DAY_MS if self.unit == "day" else ticks)
         return self._zoned(clock)
 
     def _zoned(self, clock: pl.Expr) -> pl.Expr:
@@ -101,7 +108,7 @@ class Step:
         elif self.unit == "day":
             cycles = (7, round(_YEAR / self.size) * self.size)
         elif self.unit != "number":
-            cycles = (60_000, _HOUR, DAY, 7 * DAY)
+            cycles = (60_000, _HOUR, DAY_MS, 7 * DAY_MS)
         return tuple(int(n) // self.size for n in cycles if n % self.size == 0 and n > self.size)[:3]
 
     def __str__(self) -> str:
@@ -112,7 +119,7 @@ class Step:
             spans = {"year": 12, "quarter": 3, "month": 1}
             size, name = next((size // n, name) for name, n in spans.items() if size % n == 0)
         elif self.unit != "business day":
-            size *= DAY if self.unit == "day" else 1
+            size *= DAY_MS if self.unit == "day" else 1
             size, name = next((size // n, name) for name, n in _SPANS.items() if size % n == 0)
         return f"{size} {name}{'s' * (size != 1)}"
 
@@ -199,7 +206,7 @@ class Gaps:
         if unit == "month":
             phase = self.days[0] if self.days[0] >= self.days[1] else self.first.dt.day().item()
         elif unit in ("day", "business day"):
-            phase = frame.select(_ticks("clock", time)).item() % DAY
+            phase = frame.select(_ticks("clock", time)).item() % DAY_MS
         return Step(unit, size, origin, phase, getattr(self.first.dtype, "time_zone", None))
 
     def _unit(self) -> Unit | None:
@@ -209,9 +216,9 @@ class Gaps:
         exact = max(sizes["instant"], sizes.get("clock", 0))
         is_exact = exact >= self.shortest  # some neighbours are just one such step apart
         goes_by_month = self.days[0] >= self.days[1] or not (is_exact or sizes.get("day", 1) % 7 == 0)
-        if "month" in sizes and self.shortest >= 25 * DAY and goes_by_month:
+        if "month" in sizes and self.shortest >= 25 * DAY_MS and goes_by_month:
             return "month"
-        if "day" in sizes and (exact % DAY == 0 or (self.shortest >= DAY / 2 and not is_exact)):
+        if "day" in sizes and (exact % DAY_MS == 0 or (self.shortest >= DAY_MS / 2 and not is_exact)):
             is_business = "business day" in sizes and sizes["day"] == 1 and self.crosses_weekend
             return "business day" if is_business else "day"
         return "instant" if exact == sizes["instant"] else "clock"

@@ -5,7 +5,7 @@ import polars as pl
 from ordinate.tables.batch import Batch
 from ordinate.tables.columns.clocks import offsets
 
-DAY = 86_400_000  # milliseconds, which is all the precision that a double of days can be trusted with
+DAY_MS = 86_400_000  # milliseconds, which is all the precision that a double of days can be trusted with
 
 
 def times_of(batch: Batch, column: str) -> pl.Series:
@@ -13,7 +13,7 @@ def times_of(batch: Batch, column: str) -> pl.Series:
     values, reading = pl.Series(column, batch.numbers(column), nan_to_null=True), batch.column_types[column]
     if reading.kind != "date":
         return values
-    instants = (values * DAY).round().cast(pl.Int64)
+    instants = (values * DAY_MS).round().cast(pl.Int64)
     zone = reading.zone
     if zone and "/" in zone and zone[0] not in "+-":
         return instants.cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone)

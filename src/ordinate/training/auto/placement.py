@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ordinate.design.bases.bumps import Bumps, Scale, distances
+from ordinate.design.bases.bumps import Bumps, ColumnScale, distances
 from ordinate.design.expressions import Evaluator
 from ordinate.design.rows.sample import SampleRows
 from ordinate.formula.nodes import Name, Node
@@ -21,7 +21,7 @@ _WILD = 4.0
 _DECIMALS = 5
 
 
-def scaled(nodes: Sequence[Node], rows: SampleRows) -> tuple[list[Scale], Floats]:
+def scaled(nodes: Sequence[Node], rows: SampleRows) -> tuple[list[ColumnScale], Floats]:
     """The scale of each, and the rows on those scales."""
     assert isinstance(rows.batch, Batch)
     evaluator, scales, columns = Evaluator(rows.design, rows.batch), [], []
@@ -37,26 +37,26 @@ def scaled(nodes: Sequence[Node], rows: SampleRows) -> tuple[list[Scale], Floats
     return scales, np.column_stack(columns)
 
 
-def _of_numbers(x: Floats) -> Scale:
+def _of_numbers(x: Floats) -> ColumnScale:
     """Half by rank, which spreads out what is crowded, and half by value, without the far tails."""
     values, counts = np.unique(x, return_counts=True)
     if len(values) == 1:
-        return Scale(np.array([values[0], values[0] + max(1, abs(values[0]))]), np.zeros(2))
+        return ColumnScale(np.array([values[0], values[0] + max(1, abs(values[0]))]), np.zeros(2))
     ranks = (counts.cumsum() - counts / 2) / len(x)
     at = np.unique(ranks.searchsorted(_SHARES).clip(max=len(values) - 1))
     knots, (low, high) = values[at], np.quantile(x, [0.005, 0.995], method="nearest")
     heights = ranks[at] + (knots.clip(low, high) - low) / (high - low or 1)
-    return Scale(knots, _standard(heights, np.interp(x, knots, heights)))
+    return ColumnScale(knots, _standard(heights, np.interp(x, knots, heights)))
 
 
-def _of_levels(x: Floats, y: Floats, labels: tuple[str, ...]) -> Scale:
+def _of_levels(x: Floats, y: Floats, labels: tuple[str, ...]) -> ColumnScale:
     """Levels stand in the order of their mean response."""
     knots, codes, counts = np.unique(x, return_inverse=True, return_counts=True)
     if len(knots) == 1:
-        return Scale(np.append(knots, knots + 0.5), np.zeros(2), labels)
+        return ColumnScale(np.append(knots, knots + 0.5), np.zeros(2), labels)
     order, ranks = np.argsort(np.bincount(codes, y) / counts, kind="stable"), np.empty(len(knots))
     ranks[order] = counts[order].cumsum() - counts[order] / 2
-    return Scale(knots, _standard(ranks, ranks[codes]), labels)
+    return ColumnScale(knots, _standard(ranks, ranks[codes]), labels)
 
 
 def _standard(heights: Floats, of_rows: Floats) -> Floats:
@@ -80,7 +80,7 @@ def first_rows(x: Floats) -> Ints:
     return distinct(x[: 2 * _METRIC_ROWS])[:_METRIC_ROWS]
 
 
-def placed(scales: Sequence[Scale], x: Floats, residuals: Floats | None, count: int) -> Bumps:
+def placed(scales: Sequence[ColumnScale], x: Floats, residuals: Floats | None, count: int) -> Bumps:
     """Up to `count` bumps, which gather where the rows are; and where the residuals are, if rows are many."""
     few, every = first_rows(x), distinct(x)
     metric = even_metric(x.shape[1]) if residuals is None else fitted_process(x[few], residuals[few]).metric

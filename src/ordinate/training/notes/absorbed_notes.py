@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.fitted.fit import Fit
-from ordinate.fitted.levels.base import SlopedLevels
+from ordinate.fitted.levels.absorbed import SlopedLevels
 from ordinate.formula.nodes import written
 from ordinate.kernels.labels import Labels
 from ordinate.moments.absorbed.panel import Panel

@@ -10,13 +10,13 @@ import polars as pl
 from ordinate.errors import OptionError
 from ordinate.kernels.pair import Floats
 from ordinate.tables.batch import Batch
-from ordinate.tables.time.times import DAY, times_of
+from ordinate.tables.time.times import DAY_MS, times_of
 from ordinate.text import as_typed, quoted
 
 _CLOCK_UNITS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
-_DAY_UNITS = {"d": DAY, "w": 7 * DAY}
+_DAY_UNITS = {"d": DAY_MS, "w": 7 * DAY_MS}
 _MONTH_UNITS = {"mo": 1, "q": 3, "y": 12}
-_MEAN_MONTH = 365.2425 / 12 * DAY
+_MEAN_MONTH = 365.2425 / 12 * DAY_MS
 _MOST_MONTHS = 120_000
 _OWN_UNIT = "i"
 _UNITS = [*_CLOCK_UNITS, *_DAY_UNITS, *_MONTH_UNITS, _OWN_UNIT]
@@ -49,7 +49,7 @@ class Span:
 
     def instants(self, batch: Batch, column: str) -> Floats:
         """The column's own numbers, or for dates milliseconds."""
-        return batch.numbers(column) if self.unit == _OWN_UNIT else np.rint(batch.numbers(column) * DAY)
+        return batch.numbers(column) if self.unit == _OWN_UNIT else np.rint(batch.numbers(column) * DAY_MS)
 
     def limits(self, batch: Batch, column: str) -> tuple[Floats, Floats]:
         """Each row's time, and the latest time that is too early for its window."""

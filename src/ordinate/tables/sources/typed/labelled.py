@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 
 from ordinate.errors import DataError
-from ordinate.tables.sources.series import without_missing_codes
 from ordinate.tables.sources.files.endings import ending_of
 from ordinate.tables.sources.reader import Reader, readable
+from ordinate.tables.sources.series import without_missing_codes
 from ordinate.tables.sources.source import Source
 from ordinate.tables.sources.typed import date_formats
 from ordinate.text import how_to_install, quoted
