@@ -78,10 +78,8 @@ def of_one_series(
 def _dummies(scores: Scores) -> list[str]:
     """Categories that are series if no level comes back, as seasons do. Two levels are a before and after."""
     layout = scores.linear.layout
-    others = {
-        *layout.design.derived,
-        *(each.name for each in (*scores.random_effects, *scores.levels.groupings)),
-    }
+    others = {*layout.design.derived, *(each.name for each in scores.random_effects)}
+    others |= {each.name for each in scores.levels.groupings}
     return [column for column, levels in layout.levels.items() if len(levels) > 2 and column not in others]
 
 
