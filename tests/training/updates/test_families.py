@@ -191,3 +191,11 @@ def test_rows_that_disprove_a_separation_are_not_left_out(formula):
         od.update(ones, part(0))
     with pytest.raises(od.OptionError, match="may contradict each other"):
         od.merge(ones, zeros)
+
+
+def test_groups_that_tuned_their_own_penalties_are_not_given_the_first_one():
+    old = rows(400)
+    model = od.fit(old, "y ~ x + years", family="poisson", penalty=od.Ridge(), by="day")
+    assert len({each.details["ridge"] for each in model.values()}) == 2
+    with pytest.raises(od.OptionError, match="tuned its own penalty"):
+        od.update(model, rows(400, seed=2))

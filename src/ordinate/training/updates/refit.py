@@ -231,7 +231,7 @@ def _request(
     latest, by = members(models[-1]), getattr(models[0], "by", None)
     estimator = recovered_estimator(latest[0])
     if estimator.tuned:
-        if len({estimator.as_tuned(member._fit.solution).penalty for member in latest}) > 1:
+        if len({estimator.as_tuned(member._fit.solution).steps[-1].penalty for member in latest}) > 1:
             raise OptionError(
                 "Each of these models tuned its own penalty, which needs the old rows. "
                 "Fit them with a given strength."
