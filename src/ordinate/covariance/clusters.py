@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 
@@ -12,10 +12,18 @@ import numpy as np
 from ordinate import limits
 from ordinate.covariance.cluster_leverage import DrawnRows, drawn_evenly, lone_directions, unreached
 from ordinate.covariance.few_clusters import remedy
-from ordinate.covariance.meat import Meat, by_cell, clusters_of, one_cluster, sums_at, without_empty
+from ordinate.covariance.meat import (
+    Meat,
+    by_cell,
+    clusters_of,
+    one_cluster,
+    require_several,
+    sums_at,
+    without_empty,
+)
 from ordinate.covariance.pooled_meat import score_matrices
 from ordinate.covariance.scores import ScoredRows, Scores
-from ordinate.errors import DataError, LimitError
+from ordinate.errors import LimitError
 from ordinate.fitted.robust import Sandwich, Unmeasured
 from ordinate.formula.terms import Grouping
 from ordinate.kernels.dispatch import add_rows
@@ -23,7 +31,7 @@ from ordinate.kernels.pair import Floats, Ints, Mask
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Run, combinations, places_among
 from ordinate.scan.plans import Plan
 from ordinate.solvers.solution import Triangle
-from ordinate.text import listed, number, quoted
+from ordinate.text import listed, number
 
 _FEW_CLUSTERS = 20
 _FEW_EFFECTIVE = 6
@@ -31,16 +39,16 @@ _FEW_COLUMNS = 6  # which are summed one by one sooner than a sparse matrix is m
 
 
 @dataclass(frozen=True, eq=False)
-class _ClusterSums:
+class ClusterSums:
     scores: KeyedSums[Floats]
+    unit: str = "Clusters"
+    advice: str = "Use coarser clusters."
 
-    def __add__(self, other: _ClusterSums) -> _ClusterSums:
+    def __add__(self, other: ClusterSums) -> ClusterSums:
         scores = self.scores + other.scores
-        if scores.least_count * scores.runs[0].sums.shape[1] > limits.MOMENT_CELLS:
-            raise LimitError(
-                f"Clusters × columns is over the limit of {limits.MOMENT_CELLS:,}. Use coarser clusters."
-            )
-        return _ClusterSums(scores)
+        if scores.least_count * scores.runs[0].sums.shape[1] > (most := limits.MOMENT_CELLS):
+            raise LimitError(f"{self.unit} × columns is over the limit of {most:,}. {self.advice}")
+        return replace(self, scores=scores)
 
     def products(self, triangle: Triangle) -> tuple[Floats, int]:
         """Return Σ s·s' over the clusters' whitened scores s, and the number of clusters."""
@@ -68,12 +76,12 @@ class LevelCells:
         return self.sums.merged().count if self.sums else 0
 
 
-def _level_terms(scores: Scores, cells: Run[Floats], way: _ClusterSums) -> Floats:
+def _level_terms(scores: Scores, cells: Run[Floats], way: ClusterSums) -> Floats:
     """Each level's own variance and its covariance with the slopes, for one way of clustering."""
     from scipy.sparse import csr_array
 
     clusters, (level, *keys), u = way.scores.merged(), cells.keys, cells.sums[:, 0]
-    places = level.labels.to_numpy()[level.codes], places_among(clusters.keys, tuple(keys))
+    places = level.integers(), places_among(clusters.keys, tuple(keys))
     cross = csr_array((u, places), shape=(scores.levels.rank, clusters.count)) @ clusters.sums
     own = np.bincount(places[0], u * u, scores.levels.rank)
     return np.column_stack([own, scores.triangle.whitened(cross)])
@@ -109,7 +117,7 @@ def _shared_cells(
 
 def _cluster_scores(
     scores: Scores, rows: ScoredRows, columns: Sequence[str], within: Sequence[set[str]]
-) -> tuple[tuple[_ClusterSums, ...], tuple[LevelCells, ...], DrawnRows | None]:
+) -> tuple[tuple[ClusterSums, ...], tuple[LevelCells, ...], DrawnRows | None]:
     """The sums for each way of clustering, cells that show how the levels lie in clusters, and a sample."""
     clusters = [clusters_of(rows, column) for column in columns]
     crossings = [[column] for column in clusters]
@@ -118,9 +126,8 @@ def _cluster_scores(
     ways = list(map(combinations, crossings))
     sizes = rows.weights * rows.scores
     runs = [Run(keys, np.zeros((len(keys[0].codes), len(scores.linear.layout.keys)))) for keys, _ in ways]
-    for names in set(
-        map(frozenset, within)
-    ):  # a way measures only the groupings that lie within its clusters
+    # A way measures only the groupings that lie within its clusters.
+    for names in set(map(frozenset, within)):
         nested = [category for category in scores.random_effects if category.name in names]
         for part, matrix in score_matrices(scores, rows.applied, nested):
             for (_, places), run in compress(zip(ways, runs), (own == names for own in within)):
@@ -134,7 +141,7 @@ def _cluster_scores(
     elif single is not None and not (_are_random(scores) or _is_named_in(levels.groupings[0], columns)):
         level, u = KeyColumn.of_integers(single), sizes / levels.weights[single]
         cells = [by_cell([level, *crossing], u) for crossing in crossings]
-    totals = tuple(_ClusterSums(KeyedSums.of(run)) for run in runs)
+    totals = tuple(ClusterSums(KeyedSums.of(run)) for run in runs)
     return totals, tuple(map(LevelCells, cells)), drawn_evenly(scores, rows, clusters)
 
 
@@ -189,9 +196,7 @@ def clustered(scores: Scores, sandwich: Sandwich, within: Sequence[set[str]]) ->
     ways, level_cells, drawn = yield scores.job(_cluster_scores, columns, within)
     products, counts = zip(*(way.products(scores.triangle) for way in ways))
     fewest = min(counts[: len(columns)])
-    if fewest < 2:
-        column = columns[counts.index(fewest)]
-        raise DataError(f"{quoted(column)} has one cluster in the rows used. Clustered errors need many.")
+    require_several(fewest, columns[counts.index(fewest)])
     nested, is_single = _nested(scores, columns, level_cells), levels.widths == [1]
     df = scores.df_resid + sum(
         own.df for own in scores.random_effects if any(own.name in each for each in within)

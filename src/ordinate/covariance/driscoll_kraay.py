@@ -6,20 +6,18 @@ Where a period has several rows, that is Driscoll and Kraay's. The sums add, so 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ordinate import limits
 from ordinate.covariance.cluster_leverage import drawn_evenly, lone_directions, unreached
-from ordinate.covariance.clusters import LevelCells
+from ordinate.covariance.clusters import ClusterSums, LevelCells
 from ordinate.covariance.meat import Meat, by_cell, clusters_of, sums_at, without_empty
-from ordinate.covariance.newey_west import default_lags, newey_west, of_one_series
+from ordinate.covariance.newey_west import around, default_lags, newey_west, of_one_series
 from ordinate.covariance.pooled_meat import score_matrices
 from ordinate.covariance.row_meat import exact_rows
 from ordinate.covariance.scores import ScoredRows, Scores
-from ordinate.errors import LimitError
 from ordinate.fitted.robust import Unmeasured
 from ordinate.kernels.dispatch import add_rows
 from ordinate.kernels.pair import Floats, Ints
@@ -30,21 +28,7 @@ from ordinate.text import counted, number
 
 _FEW_PERIODS = 20
 _OTHERWISE = "If there are many series and they share no shocks, cluster by series instead."
-
-
-@dataclass(frozen=True, eq=False)
-class _PeriodSums:
-    scores: KeyedSums[Floats]
-    rows: int
-
-    def __add__(self, other: _PeriodSums) -> _PeriodSums:
-        scores = self.scores + other.scores
-        if scores.least_count * scores.runs[0].sums.shape[1] > limits.MOMENT_CELLS:
-            raise LimitError(
-                f"Periods × columns is over the limit of {limits.MOMENT_CELLS:,}. Use a coarser time, or "
-                "cluster the errors by long stretches of it."
-            )
-        return _PeriodSums(scores, self.rows + other.rows)
+_COARSER = "Use a coarser time, or cluster the errors by long stretches of it."
 
 
 def by_period(scores: Scores, timeline: Timeline, given: int | None) -> Plan[Meat]:
@@ -55,16 +39,16 @@ def by_period(scores: Scores, timeline: Timeline, given: int | None) -> Plan[Mea
     is_one_series = timeline.step and timeline.n_series == 1 and not timeline.repeats
     if is_one_series and (given or 0) < scores.n and (meat := (yield from newey_west(scores, given))):
         return meat  # it holds no more than a batch
-    sums, cells, drawn, exact = yield scores.job(_period_scores)
+    sums, n_rows, cells, drawn, exact = yield scores.job(_period_scores)
     run = sums.scores.merged()
-    order = np.argsort(periods := _labels(run.keys[0]).view(np.float64))
+    order = np.argsort(periods := run.keys[0].integers().view(np.float64))
     periods, whitened, count = periods[order], scores.triangle.whitened(run.sums[order]), run.count
     usual = float(np.median(np.diff(periods))) if count > 1 else 1.0
     step, gap = (1.0, int(usual)) if timeline.step else (usual, 1)
     lags = (default_lags(count) + 1) * gap - 1 if given is None else given
     lags = min(lags, round((periods[-1] - periods[0]) / step))
     width = (lags + 1) * step
-    near = _bartlett(periods, whitened, width)
+    near = around(whitened, _weights(periods, width))
     matrix = (whitened.T @ near + near.T @ whitened) / 2
     levels = _level_terms(scores, cells.sums.merged(), periods, near, width) if cells.sums else None
     short = (
@@ -72,7 +56,7 @@ def by_period(scores: Scores, timeline: Timeline, given: int | None) -> Plan[Mea
         "more, so few rows are within reach of each other. Give more lags, or leave them to their default."
     )
     notes = [short] if 0 < lags < gap else []
-    if sums.rows == count:
+    if n_rows == count:
         return of_one_series(scores, matrix, levels, lags, exact, notes)
 
     # About the number of stretches of time that the lags leave independent. See docs/inference.md.
@@ -96,12 +80,8 @@ def by_period(scores: Scores, timeline: Timeline, given: int | None) -> Plan[Mea
     return replace(meat, notes=notes + [few] * (count < _FEW_PERIODS), unmeasured=unmeasured)
 
 
-def _labels(key: KeyColumn) -> Ints:
-    return np.asarray(key.labels.to_numpy()[key.codes], np.int64)
-
-
 def _period_scores(scores: Scores, rows: ScoredRows) -> tuple[Any, ...]:
-    """The sums, Σu for each absorbed level in each period, and the rows that show what has no error."""
+    """The sums, the count of rows, Σu for each level and period, and rows that show what has no error."""
     periods, sizes = clusters_of(rows, PERIOD), rows.weights * rows.scores
     sums = np.zeros((len(periods.labels), len(scores.linear.layout.keys)))
     for part, matrix in score_matrices(scores, rows.applied):
@@ -113,7 +93,8 @@ def _period_scores(scores: Scores, rows: ScoredRows) -> tuple[Any, ...]:
     if (places := rows.applied.levels.single) is not None and not scores.random_effects:
         cells = by_cell([KeyColumn.of_integers(places), periods], sizes / scores.levels.weights[places])
     drawn = drawn_evenly(scores, rows, [periods])
-    return _PeriodSums(KeyedSums.of(run), len(sizes)), LevelCells(cells), drawn, exact_rows(scores, rows)
+    total = ClusterSums(KeyedSums.of(run), "Periods", _COARSER)
+    return total, len(sizes), LevelCells(cells), drawn, exact_rows(scores, rows)
 
 
 def _weights(periods: Floats, width: float, series: Ints | None = None) -> Iterator[tuple[int, Floats]]:
@@ -127,20 +108,11 @@ def _weights(periods: Floats, width: float, series: Ints | None = None) -> Itera
         yield k, weights
 
 
-def _bartlett(periods: Floats, sums: Floats, width: float) -> Floats:
-    """For each period, the weighted total of the sums around it."""
-    near = sums.copy()
-    for k, weights in _weights(periods, width):
-        near[k:] += weights[:, None] * sums[:-k]
-        near[:-k] += weights[:, None] * sums[k:]
-    return near
-
-
 def _level_terms(scores: Scores, cells: Run[Floats], periods: Floats, near: Floats, width: float) -> Floats:
     """Each level's own variance, and its covariance with the slopes."""
     from scipy.sparse import csr_array
 
-    levels, times = _labels(cells.keys[0]), _labels(cells.keys[1]).view(np.float64)
+    levels, times = cells.keys[0].integers(), cells.keys[1].integers().view(np.float64)
     order = np.lexsort((times, levels))
     levels, times, u, count = levels[order], times[order], cells.sums[order, 0], scores.levels.rank
     own = np.asarray(np.bincount(levels, u * u, count), np.float64)

@@ -17,16 +17,16 @@ from typing import Any, Self
 import numpy as np
 
 from ordinate import limits
-from ordinate.covariance.meat import Meat, by_cell, clusters_of, one_cluster, sums_at
+from ordinate.covariance.meat import Meat, by_cell, clusters_of, one_cluster, require_several, sums_at
 from ordinate.covariance.scores import ScoredRows, Scores
-from ordinate.errors import DataError, LimitError
+from ordinate.errors import LimitError
 from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.fitted.leverage import LEVERAGE_ONE
 from ordinate.fitted.robust import Sandwich, Unmeasured
 from ordinate.kernels.pair import Floats, Ints
 from ordinate.moments.keyed import KeyColumn, KeyedSums, Keys, Run, combinations, places_among
 from ordinate.scan.plans import Plan
-from ordinate.text import as_typed, counted, quoted
+from ordinate.text import as_typed, counted
 
 _NAMES = {"HC2": "CR2", "HC3": "CR3"}
 _MOST_CELLS = limits.MOMENT_CELLS // 4  # about four arrays of this size are held at once
@@ -79,7 +79,7 @@ def _indicators(cells: Run[Floats], columns: int, widths: Sequence[int]) -> _Ind
 
     clusters, cluster = combinations(cells.keys[:1])
     count, firsts = len(clusters[0].codes), np.cumsum([0, *widths])
-    levels = [key.labels.to_numpy()[key.codes].astype(np.int64) for key in cells.keys[1:]]
+    levels = [key.integers() for key in cells.keys[1:]]
     sizes = [(int(places.max()) + 1) * own for places, own in zip(levels, widths)]
     homes = [np.zeros(size, dtype=np.int64) for size in sizes]  # a cluster of each level
     for home, places in zip(homes, levels):
@@ -181,8 +181,7 @@ def adjusted_clusters(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
     starts, width = (indicators.starts, len(indicators.weights)) if indicators else ({}, 0)
     run = (yield scores.job(_cluster_moments, column, starts, width)).sums.merged()
     count = run.count
-    if count < 2:
-        raise DataError(f"{quoted(column)} has one cluster in the rows used. Clustered errors need many.")
+    require_several(count, column)
     _check_size(count, p, width)
     sums = run.sums[places_among(run.keys, indicators.clusters)] if indicators else run.sums
     gram, sums = _orthonormal(sums.reshape(count, p + width, p + 1), p, indicators)
@@ -197,11 +196,8 @@ def adjusted_clusters(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
 
     alone &= np.einsum("gjk,gjk->gk", top, top) > 1 - LEVERAGE_ONE  # and not an absorbed level's
     unmeasured = Unmeasured.of(top.transpose(0, 2, 1)[alone], one_cluster([column]))
-    notes = (
-        [f"Leverage is one in {counted(alone.any(axis=1).sum(), 'cluster')} of {column}."]
-        if unmeasured
-        else []
-    )
+    lone = counted(alone.any(axis=1).sum(), "cluster")
+    notes = [f"Leverage is one in {lone} of {column}."] if unmeasured else []
     nested = indicators is not None and indicators.all_nested and not scores.levels.has_slopes
     of_levels = np.full((len(scores.levels.effects), p + 1), np.nan) if nested else None
     label = f"clustered by {column} ({count:,} clusters), {_NAMES[sandwich.kind]}"

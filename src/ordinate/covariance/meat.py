@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ordinate.design.expressions import Evaluator, many_levels
+from ordinate.errors import DataError
 from ordinate.fitted.cluster_df import ClusterDf
 from ordinate.fitted.levels.base import Levels
 from ordinate.fitted.linear import Residuals
@@ -25,6 +26,7 @@ from ordinate.solvers.arrow import Arrow
 from ordinate.solvers.solution import Triangle
 from ordinate.tables.batch import Batch
 from ordinate.tables.time.timeline import PERIOD
+from ordinate.text import quoted
 
 NO_VARIANCE = 1e-12  # of the classical one: what is left of a level whose residuals cancel
 
@@ -53,6 +55,11 @@ def clusters_of(rows: Residuals, column: str) -> KeyColumn:
         design = rows.applied.linear.layout.design
         return KeyColumn.of(Evaluator(design, batch).levels_of(design.crossings[column]))
     return KeyColumn.of(many_levels(batch, column))
+
+
+def require_several(count: int, column: str) -> None:
+    if count < 2:
+        raise DataError(f"{quoted(column)} has one cluster in the rows used. Clustered errors need many.")
 
 
 def one_cluster(columns: Sequence[str]) -> str:

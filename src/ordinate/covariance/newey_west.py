@@ -1,6 +1,6 @@
 """Newey and West's meat for one series whose rows are in time order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -66,11 +66,8 @@ def newey_west(scores: Scores, given: int | None) -> Plan[Meat | None]:
 def of_one_series(
     scores: Scores, matrix: Floats, levels: Floats | None, lags: int, exact: ExactRows, notes: list[str]
 ) -> Meat:
-    if scores.n < _FEW_ROWS:
-        notes = [
-            *notes,
-            f"With only {counted(int(scores.n), 'row')}, Newey–West errors tend to be too small.",
-        ]
+    few = f"With only {counted(int(scores.n), 'row')}, Newey–West errors tend to be too small."
+    notes = [*notes, few] if scores.n < _FEW_ROWS else notes
     label = f"Newey–West, {counted(lags, 'lag')}"
     return Meat(matrix, levels, label, scores.df_resid, notes, unmeasured=fixed_by_one_row(scores, exact))
 
@@ -146,17 +143,21 @@ def _weights(periods: Floats, lags: int) -> Iterator[tuple[int, Floats]]:
         yield k, np.maximum(1 - steps / (lags + 1), 0)
 
 
-def _past(scores: Floats, periods: Floats, lags: int) -> Floats:
-    """For each row, the earlier rows' scores under Bartlett's weights."""
-    past = np.zeros_like(scores)
-    for k, weights in _weights(periods, lags):
-        past[k:] += weights[:, None] * scores[:-k]
-    return past
+def around(scores: Floats, weights: Iterable[tuple[int, Floats]]) -> Floats:
+    """For each row, its own scores plus those before and after it, under the weights for each lag."""
+    near = scores.copy()
+    for k, own in weights:
+        near[k:] += own[:, None] * scores[:-k]
+        near[:-k] += own[:, None] * scores[k:]
+    return near
 
 
 def _bartlett(lags: int, rows: Floats, sign: float) -> tuple[Floats, None]:
     scores = np.ascontiguousarray(rows[:, 1:])
-    lagged = scores.T @ _past(scores, rows[:, 0].copy(), lags)
+    past = np.zeros_like(scores)
+    for k, weights in _weights(rows[:, 0].copy(), lags):
+        past[k:] += weights[:, None] * scores[:-k]
+    lagged = scores.T @ past
     return sign * (scores.T @ scores + lagged + lagged.T), None
 
 
@@ -171,8 +172,7 @@ def _sparse_bartlett(lags: int, rows: Any, sign: float) -> tuple[Any, None]:
 
 def _bartlett_with_levels(lags: int, rows: Floats, sign: float) -> tuple[Floats, KeyedSums[Floats] | None]:
     periods, levels, u, scores = rows[:, 0].copy(), rows[:, 1].astype(np.int64), rows[:, 2], rows[:, 3:]
-    near = scores + _past(scores, periods, lags) + _past(scores[::-1], periods[::-1], lags)[::-1]
-    near_u = u.copy()
+    near, near_u = around(scores, _weights(periods, lags)), u.copy()
     for k, weights in _weights(periods, lags):
         near_u[k:] += 2 * weights * np.where(levels[k:] == levels[:-k], u[:-k], 0)
     sums = by_level(levels, sign * u[:, None] * np.column_stack([near_u, near])) if len(rows) else None

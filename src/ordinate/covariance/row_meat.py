@@ -51,14 +51,8 @@ def row_by_row(scores: Scores, sandwich: Sandwich) -> Plan[Meat]:
         f"Such a row is fitted exactly and has no residual, so {rule}."
     )
     notes = [note] if count else []
-    return Meat(
-        factor * matrix,
-        levels,
-        sandwich.kind,
-        scores.df_resid,
-        notes,
-        unmeasured=fixed_by_one_row(scores, exact),
-    )
+    unmeasured = fixed_by_one_row(scores, exact)
+    return Meat(factor * matrix, levels, sandwich.kind, scores.df_resid, notes, unmeasured=unmeasured)
 
 
 def exact_rows(scores: Scores, rows: ScoredRows, skipped: Mask | bool = False) -> ExactRows:
@@ -100,7 +94,7 @@ def in_level_order(scores: Scores, sums: KeyedSums[Floats]) -> Floats:
     run = sums.merged()
     levels, (width,) = scores.levels, scores.levels.widths
     terms = np.zeros((len(levels.labels[0]), run.sums.shape[1]))
-    terms[run.keys[0].labels.to_numpy()[run.keys[0].codes]] = run.sums
+    terms[run.keys[0].integers()] = run.sums
     terms = terms.reshape(len(levels.effects), -1)
     if not isinstance(levels, SlopedLevels):
         return without_empty(levels, terms, terms[:, 0])

@@ -77,9 +77,8 @@ def with_meat(
         notes += meat.cautions(triangle, fit.layout.names, ~np.isnan(errors) & ~fit.layout.penalised)
     first, f, f_df = int(fit.design.has_intercept_column), np.nan, None
     is_spoilt = unmeasured and unmeasured.spoils_test(slice(first, None))
-    if (
-        len(meat.matrix) > first and fit.offers.tests and not is_spoilt
-    ):  # Wald's test that all the slopes are zero
+    # Wald's test that all the slopes are zero.
+    if len(meat.matrix) > first and fit.offers.tests and not is_spoilt:
         f = overall_mean_square(fit.whitened_estimates() / fit.sigma, meat.matrix, first)
         if meat.cluster_df:
             factor, f_df = meat.cluster_df.joint(np.eye(len(meat.matrix))[first:])

@@ -34,6 +34,7 @@ from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import Solution
 
 Feature = Literal["robust errors", "bounds", "descent", "absorbed", "by", "pooled"]
+WhenWide = Literal["never", "past most_columns", "if rows are few"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -127,7 +128,7 @@ class Estimator:
         return limits.MOMENT_COLUMNS
 
     @property
-    def goes_wide(self) -> Literal["never", "past most_columns", "if rows are few"]:
+    def goes_wide(self) -> WhenWide:
         """When it does without moments."""
         return "if rows are few" if self.penalty and not self.smooths_only else "never"
 
@@ -187,3 +188,34 @@ class Estimator:
     def notes(self, fit: Fit) -> list[str]:
         """What a reader must know about this kind of fit."""
         return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wrapper(Estimator):
+    """It builds on the solution of an `inner` estimator, which chooses any penalty."""
+
+    @property
+    def inner(self) -> Estimator:
+        raise NotImplementedError
+
+    @property
+    def steps(self) -> tuple[Estimator, ...]:
+        return (self, *self.inner.steps)
+
+    @property
+    def goes_wide(self) -> WhenWide:
+        return "never"
+
+    @property
+    def tuned(self) -> tuple[str, ...]:
+        return self.inner.tuned
+
+    @property
+    def offers(self) -> Offers:
+        return self.inner.offers
+
+    def weighs_evidence(self, design: Design) -> bool:
+        return self.inner.weighs_evidence(design)
+
+    def notes(self, fit: Fit) -> list[str]:
+        return self.inner.notes(fit)

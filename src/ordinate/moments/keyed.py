@@ -54,6 +54,10 @@ class KeyColumn:
     def take(self, rows: Ints) -> KeyColumn:
         return KeyColumn(self.codes.take(rows), self.labels)
 
+    def integers(self) -> Ints:
+        """Each row's label, where those are whole numbers."""
+        return np.asarray(self.labels.to_numpy()[self.codes], np.int64)
+
     def hashes(self) -> Floats:
         """For each row, a number that stands for its label in every batch."""
         return np.asarray(self.labels.hash().to_numpy() >> 11, np.float64)[self.codes]

@@ -45,10 +45,8 @@ from ordinate.training.trend.learning import wander_of
 
 def fit_prepared(design: Design, spec: Spec, context: Context) -> Plan[list[Model]]:
     """One model for each response, from a design that has learned its knots, scales and fills."""
-    main_pass, folds = (
-        MainPass.of(design, spec, context),
-        spec.estimator.folds(spec.seed, context.sample.duplicates),
-    )
+    main_pass = MainPass.of(design, spec, context)
+    folds = spec.estimator.folds(spec.seed, context.sample.duplicates)
     if folds is None or context.wide:
         return (yield from fit_gathered((yield from main_pass.everything()), spec, context))
     parts = yield from main_pass.by_part(folds, len(folds.pattern))
@@ -237,10 +235,8 @@ def _fit(gathered: Gathered, task: Task, spec: Spec, estimate: Estimate) -> Fit:
     if flags_odd_rows(design) and moments and solution.triangle:
         odd_rows = OddRows.of(task.layout, solution.triangle, moments, task.response)
     if spec.loses_errors:
-        solution, offers = (
-            replace(solution, triangle=None, unit_errors=None),
-            replace(offers, lost_errors=True),
-        )
+        solution = replace(solution, triangle=None, unit_errors=None)
+        offers = replace(offers, lost_errors=True)
     ends = zip(gathered.design.ranged, extent.low.tolist(), extent.high.tolist())
     ranged = set(design.ranged)
     ranges = {column: (low, high) for column, low, high in ends if low <= high and column in ranged}

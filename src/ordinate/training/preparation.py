@@ -189,16 +189,12 @@ def _with_interactions(
     values = {Name(column): profiles[column].values for column in numbers} | values
     written = tuple(term for term in formula.terms if not has(term, Joint))
     order = min(spec.order, 2) if design.joints else spec.order
-    base, apart = (
-        replace(design, formula=replace(formula, terms=written)),
-        bounded_columns(design, estimator.bounds),
-    )
+    base = replace(design, formula=replace(formula, terms=written))
+    apart = bounded_columns(design, estimator.bounds)
     notes = []
     if order > 2 and len(written) > 2 and not _takes_bumps(estimator, design):
-        order, notes = (
-            2,
-            ["--auto tries no term of three or more columns with a penalty, bounds or a descent."],
-        )
+        order = 2
+        notes = ["--auto tries no term of three or more columns with a penalty, bounds or a descent."]
     try:
         rows = _rows_of(base, survey.rows, sample)
         found = with_interactions(

@@ -74,10 +74,8 @@ class Backtests:
     def errors(self, settings: Settings, steps: int) -> tuple[Floats, Floats]:
         """Of the mean, in the response's units; and of the interval's centre, in the series' scale."""
         panel, equations = self.equations(settings)
-        misses, scaled = (
-            self.later(self.values)[:, :steps],
-            self.later(np.where(panel.is_spike, np.nan, panel.transformed))[:, :steps],
-        )
+        misses = self.later(self.values)[:, :steps]
+        scaled = self.later(np.where(panel.is_spike, np.nan, panel.transformed))[:, :steps]
         last = panel.history.scales[self.rows, -1:]  # serves a series until it first changes
         last = np.where(last > 0, last, np.nan)
         for own, (stop, end) in zip(equations, pairwise([*self.stops, self.width])):

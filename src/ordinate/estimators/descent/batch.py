@@ -2,11 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from ordinate.design.design import Design
-from ordinate.estimators.base import Estimator, Task
+from ordinate.estimators.base import Estimator, Task, Wrapper
 from ordinate.estimators.descent.gradient import descend
-from ordinate.fitted.fit import Fit
-from ordinate.fitted.offers import Offers
 from ordinate.kernels.pair import Floats
 from ordinate.options import GradientDescent, Ridge
 from ordinate.scan.plans import Plan
@@ -16,33 +13,19 @@ from ordinate.solvers.ties import Ties
 
 
 @dataclass(frozen=True, kw_only=True)
-class DescentEstimator(Estimator):
+class DescentEstimator(Wrapper):
     """The exact estimator defines the optimum, tunes any penalty, and measures how near the descent came."""
 
     exact: Estimator
     penalty: Ridge | None = None
 
     @property
-    def steps(self) -> tuple[Estimator, ...]:
-        return self, self.exact
-
-    @property
-    def tuned(self) -> tuple[str, ...]:
-        return self.exact.tuned
-
-    @property
-    def offers(self) -> Offers:
-        return self.exact.offers
-
-    def weighs_evidence(self, design: Design) -> bool:
-        return self.exact.weighs_evidence(design)
+    def inner(self) -> Estimator:
+        return self.exact
 
     def as_tuned(self, solution: Solution) -> Estimator:
         exact = self.exact.as_tuned(solution)
         return replace(self, exact=exact, penalty=exact.penalty)  # type: ignore[arg-type]
-
-    def notes(self, fit: Fit) -> list[str]:
-        return self.exact.notes(fit)
 
     def ridge(self, task: Task, optimum: Solution, deviations: Floats) -> tuple[float, Floats]:
         """The strength and the scales of the optimum's penalty."""
@@ -60,7 +43,6 @@ class BatchDescent(DescentEstimator):
     options: GradientDescent
 
     takes = frozenset({"robust errors", "descent", "absorbed", "by"})
-    goes_wide = "never"
 
     def solve(self, task: Task) -> Plan[Solution]:
         optimum = yield from self.exact.solve(task)

@@ -23,7 +23,6 @@ from ordinate.fitted.likelihoods.gaussian import MixedLikelihood
 from ordinate.fitted.offers import Offers
 from ordinate.scan.plans import Plan
 from ordinate.scan.threads import blas_threads
-from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import ChosenPriors, Covariance, Solution
 
 
@@ -99,9 +98,7 @@ class MixedModel(Estimator):
         if self.chosen:
             priors = self.chosen.priors
         else:
-            columns = equations.problem
-            if (original := task.original) and original.moments:
-                columns = Problem.of(original.levels.within(original.moments), layout.keys, [task.response])
+            columns = task.original.problem if task.original else equations.problem
             priors = priors_of(layout, columns.means(), columns.deviations())
             priors = with_tied_lines(priors, equations, layout)
         return MixedEquations.of(equations, priors, task.moments, layout, task.response, task.dispersion)

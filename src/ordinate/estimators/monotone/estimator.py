@@ -8,8 +8,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from ordinate.design.design import Design
-from ordinate.estimators.base import Estimator, Task
+from ordinate.estimators.base import Estimator, Task, Wrapper
 from ordinate.estimators.monotone.projection import Projection, projected
 from ordinate.estimators.monotone.slopes import slopes_of
 from ordinate.fitted.fit import Fit
@@ -24,40 +23,28 @@ from ordinate.text import listed, quoted
 
 
 @dataclass(frozen=True, kw_only=True)
-class MonotoneRegression(Estimator):
+class MonotoneRegression(Wrapper):
     free: Estimator
 
     takes = frozenset({"robust errors", "absorbed", "by", "pooled"})
-    goes_wide = "never"
 
     @property
-    def _free(self) -> Estimator:
+    def inner(self) -> Estimator:
         """A search for the strength sets this one's penalty."""
         return replace(self.free, penalty=self.penalty)
-
-    @property
-    def steps(self) -> tuple[Estimator, ...]:
-        return (self, *self.free.steps)
-
-    @property
-    def tuned(self) -> tuple[str, ...]:
-        return self._free.tuned
 
     @property
     def offers(self) -> Offers:
         return replace(self.free.offers, tests=False, free_tests=False, path=None)
 
-    def weighs_evidence(self, design: Design) -> bool:
-        return self._free.weighs_evidence(design)
-
     def as_tuned(self, solution: Solution) -> Estimator:
-        return kept_monotone(self._free.as_tuned(solution), self.monotone)
+        return kept_monotone(self.inner.as_tuned(solution), self.monotone)
 
     def as_chosen(self, solution: Solution) -> Estimator:
-        return kept_monotone(self._free.as_chosen(solution), self.monotone)
+        return kept_monotone(self.inner.as_chosen(solution), self.monotone)
 
     def solve(self, task: Task) -> Plan[Solution]:
-        solution = yield from self._free.solve(task)
+        solution = yield from self.inner.solve(task)
         assert solution.triangle is not None
         slopes = list(slopes_of(task.layout, self.monotone))
         found = projected(solution.estimates.hi, solution.triangle, slopes)

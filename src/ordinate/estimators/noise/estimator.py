@@ -7,10 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ordinate.design.design import Design
-from ordinate.design.encoding import AnyBatch
 from ordinate.design.rows.duplicates import Duplicates
-from ordinate.design.rows.sample import Sample
 from ordinate.estimators.base import Estimate, Estimator, Task
 from ordinate.estimators.noise.errors import with_noise_errors
 from ordinate.estimators.noise.outcome import Outcome
@@ -19,11 +16,10 @@ from ordinate.estimators.noise.start import even_noise
 from ordinate.estimators.noise.steps import Steps, collapse
 from ordinate.estimators.reweighted.base import Reweighted
 from ordinate.estimators.reweighted.loop import Reweighting, linear_of, reweighting
+from ordinate.estimators.reweighted.settling import WorkingPass
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.varying import VaryingLikelihood, VaryingMixedLikelihood
 from ordinate.fitted.robust import Sandwich
-from ordinate.fitted.working_rows import WorkingRows
-from ordinate.moments.moments import Moments
 from ordinate.notes import Note
 from ordinate.scan.partitions import Shuffled
 from ordinate.scan.plans import Plan, together
@@ -54,10 +50,8 @@ class NoiseRegression(Reweighted):
         census = yield partial(outcome.census, task.sample)
         if census.pinned:
             raise collapse(census.pinned)
-        noise, notes = (
-            outcome.noise(steps.sums, census),
-            (*choice.notes, *solution.notes, *outcome.notes(census)),
-        )
+        noise = outcome.noise(steps.sums, census)
+        notes = (*choice.notes, *solution.notes, *outcome.notes(census))
         if not progress.has_settled:
             advice = "Use fewer terms in the noise, or merge its rare levels."
             notes += (Note("unconverged", f"The noise did not converge in {_MOST_PASSES} passes. {advice}"),)
@@ -103,16 +97,11 @@ class NoiseRegression(Reweighted):
 
     def _chosen_under(self, point: Point, working: Task) -> Plan[Solution]:
         """The penalty that the rows choose, weighted by the noise at this point."""
-        rows = replace(point.linear, linearised=point.noise.working).working
-        sample, parts = replace(working.sample, working=rows), []
-        if folds := self.folds(working.seed, sample.duplicates):
-            each = [sample.among(folds, [k]) for k in range(len(folds.pattern))]
-            parts = [part for part in (yield partial(_moments_of_each, working.layout.design, each)) if part]
-        return (
-            yield from self.squares.solve(
-                replace(working, sample=sample, folds=parts, measure="weighted RMSE")
-            )
-        )
+        own = WorkingPass.of(working, replace(point.linear, linearised=point.noise.working).working)
+        folds = self.folds(working.seed, own.sample.duplicates)
+        parts = [moments for _, moments in (yield from own.in_folds(folds))] if folds else []
+        task = replace(working, sample=own.sample, folds=parts, measure="weighted RMSE")
+        return (yield from self.squares.solve(task))
 
     def _held(self, choice: Solution) -> Estimator:
         """Tests need the priors of REML under the final weights. Predictions do with those of the choice."""
@@ -125,8 +114,3 @@ class NoiseRegression(Reweighted):
         ]
         (fit, notes), noise = yield from together(plans)
         return replace(fit, noise=noise), notes
-
-
-def _moments_of_each(design: Design, samples: list[Sample], batch: AnyBatch) -> tuple[Moments | None, ...]:
-    each = (sample.rows(design, batch) for sample in samples)
-    return tuple(rows.moments() if isinstance(rows, WorkingRows) else None for rows in each)

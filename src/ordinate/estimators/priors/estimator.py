@@ -25,7 +25,6 @@ from ordinate.notes import Note
 from ordinate.scan.lottery import Stream
 from ordinate.scan.partitions import Share
 from ordinate.scan.plans import Plan
-from ordinate.solvers.problem import Problem
 from ordinate.solvers.solution import ChosenPriors, Shrinkage, Solution, Trace
 from ordinate.solvers.ties import Ties
 from ordinate.text import number
@@ -116,9 +115,7 @@ class PriorForEachTerm(Estimator):
         noise = task.dispersion, task.layout.design.weighting.design_effect
         if self.chosen:
             return Evidence.of(equations, self.chosen.priors, *noise), self.chosen
-        columns = equations.problem
-        if (original := task.original) and original.moments:
-            columns = Problem.of(original.levels.within(original.moments), task.layout.keys, [task.response])
+        columns = task.original.problem if task.original else equations.problem
         priors = priors_of(task.layout, columns.means(), columns.deviations())
         if self.offers.free_tests and not (self.bounds or self.guides_descent):
             priors = with_tied_lines(priors, equations, task.layout)

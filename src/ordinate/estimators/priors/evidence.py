@@ -81,9 +81,8 @@ class Evidence:
         from scipy.linalg import block_diag
 
         equations, priors = equations.with_lines(priors)
-        sums = (
-            None if equations.level_sums is None else in_coordinates(equations.level_sums, equations, priors)
-        )
+        sums = equations.level_sums
+        sums = None if sums is None else in_coordinates(sums, equations, priors)
         shapes = block_diag(np.empty((0, 0)), *(prior.shapes for prior in priors))
         products = _products_in_coordinates(equations, priors)
         return cls(equations, priors, products, sums, shapes, dispersion, design_effect)
@@ -288,10 +287,8 @@ def _products_in_coordinates(equations: Equations, priors: Sequence[Prior]) -> F
         below = prior.times_root(half[own.start : -1, span])
         products[own.start : -1, own], products[own, own.start : -1] = below, below.T
     lines = (prior.lines.T @ given[span] for prior, span in zip(priors, spans))
-    border, at = (
-        in_coordinates(np.vstack([given[:first], *lines, given[-1:]]), equations, priors),
-        np.r_[: ends[0], -1],
-    )
+    border = in_coordinates(np.vstack([given[:first], *lines, given[-1:]]), equations, priors)
+    at = np.r_[: ends[0], -1]
     products[at], products[:, at] = border, border.T
     return products
 

@@ -62,9 +62,8 @@ class Shrunk:
         inverse = inverse_factor(lower)
         half = inverse @ matrix[-1, :-1]
         solved, squares = half @ inverse, matrix[-1, -1] - half @ half
-        if (
-            self.equations.n_lines
-        ):  # a steep line would magnify the rounding of a precision that should miss it
+        # A steep line would magnify the rounding of a precision that should miss it.
+        if self.equations.n_lines:
             misses = np.append(-solved, 1)
             squares = misses @ plain @ misses + sum(part @ part for part in self._times_roots(solved))
         return lower, inverse, solved, max(float(squares), 0.0)

@@ -65,11 +65,9 @@ class Point:
         largest = float(outward.max()), float((np.abs(moves) - outward).max())
         if max(largest) < _QUADRATIC:
             return Movement(model := float(working.weights_or_ones() @ moves**2), model, *largest)
-        y, after, before = (
-            rows.used.observed(self.linear.response),
-            bounded(rows.fitted),
-            bounded(rows.fitted - moves),
-        )
+        y = rows.used.observed(self.linear.response)
+        after = bounded(rows.fitted)
+        before = bounded(rows.fitted - moves)
         (weights, residuals), change = self.family.observed(y, before), after - before
         rise = self.family.deviances(y, after) - self.family.deviances(y, before)
         excess = rows.weights @ (rise + 2 * weights * residuals * change)

@@ -59,10 +59,8 @@ class _Accelerated:
         here, median = self._here, self._here.median(sums)
         self.found = replace(here, linear=found).with_scale(median / MEDIAN_OF_NORMAL)
         image = self.found.vector()
-        step, rounding = (
-            self._units((image - here.vector()).hi),
-            _ROUNDING * _norm(self._units(image.hi)[:-1]),
-        )
+        step = self._units((image - here.vector()).hi)
+        rounding = _ROUNDING * _norm(self._units(image.hi)[:-1])
         self._least, self._steps = self._least or _VANISHED * median, self._steps + 1
         if median <= max(50 * rounding, self._least):
             self.found = self.found.with_scale(0.0)

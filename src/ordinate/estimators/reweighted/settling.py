@@ -1,7 +1,8 @@
 """A family's θ under a penalty that is held: the working rows at a point, and Newton's steps from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 from ordinate.design.design import Design
@@ -13,6 +14,7 @@ from ordinate.estimators.reweighted.newton import Newton, Point, towards
 from ordinate.estimators.reweighted.separation import NoFiniteFit, remedy, separation_along
 from ordinate.fitted.working_rows import WorkingRows
 from ordinate.moments.moments import Moments
+from ordinate.scan.partitions import Shuffled
 from ordinate.scan.plans import Plan
 from ordinate.solvers.solution import Solution
 
@@ -38,9 +40,19 @@ class WorkingPass:
     def moments(self, batch: AnyBatch) -> Moments | None:
         return rows.moments() if (rows := self.rows(batch)) else None
 
+    def in_folds(self, folds: Shuffled) -> Plan[list[tuple[Self, Moments]]]:
+        """Each fold that has rows, with its moments, from one pass."""
+        each = [replace(self, sample=self.sample.among(folds, [k])) for k in range(len(folds.pattern))]
+        found = yield partial(_moments_of_each, each)
+        return [(own, moments) for own, moments in zip(each, found) if moments]
+
     def posing(self, task: Task, moments: Moments) -> Task:
         """The task of the least-squares problem that these working rows pose."""
         return replace(task.with_moments(moments), sample=self.sample)
+
+
+def _moments_of_each(passes: Sequence[WorkingPass], batch: AnyBatch) -> tuple[Moments | None, ...]:
+    return tuple(own.moments(batch) for own in passes)
 
 
 def working_task(task: Task, point: Point) -> Plan[Task]:

@@ -23,7 +23,6 @@ from ordinate.estimators.reweighted.settling import ROUGHLY_SETTLED, Position, W
 from ordinate.fitted.likelihoods.family import Family, bounded
 from ordinate.fitted.linear import Applied, LinearPredictor
 from ordinate.kernels.pair import Floats, Pair
-from ordinate.moments.moments import Moments
 from ordinate.options import Lasso, Ridge
 from ordinate.scan.plans import Plan, all_but_each
 from ordinate.solvers.level_ridges import ridges_of
@@ -115,10 +114,8 @@ class StrengthSearch:
         return rungs
 
     def _tried(self, penalty: Ridge | Lasso, strength: float, start: Position) -> Plan[_Rung]:
-        squares, working = (
-            replace(self.squares, penalty=replace(penalty, strength=strength)),
-            start.progress.task,
-        )
+        squares = replace(self.squares, penalty=replace(penalty, strength=strength))
+        working = start.progress.task
         position = start.choosing((yield from squares.solve(working)), working)
         position = yield from position.settled(self.task, squares, ROUGHLY_SETTLED)
         if isinstance(penalty, Lasso):
@@ -135,8 +132,7 @@ class StrengthSearch:
         folds = self.squares.folds(task.seed, task.sample.duplicates)
         assert folds is not None
         whole = WorkingPass.of(task, replace(position.point.linear, linearised=family.working).working)
-        passes = [replace(whole, sample=whole.sample.among(folds, [k])) for k in range(len(folds.pattern))]
-        filled = [each for each in zip(passes, (yield partial(_moments_of_each, passes))) if each[1]]
+        filled = yield from whole.in_folds(folds)
         if len(filled) < 2:
             return 0.0
         fits, share = [], 1 - 1 / len(filled)
@@ -160,10 +156,6 @@ def _ladder(grid: Floats, ratio: float, least: float) -> Floats:
     top = grid[0]
     bottom = min(max(grid[-1], least), top)
     return np.geomspace(top, bottom, 1 + math.ceil(math.log(top / bottom, ratio)))
-
-
-def _moments_of_each(passes: list[WorkingPass], batch: AnyBatch) -> tuple[Moments | None, ...]:
-    return tuple(own.moments(batch) for own in passes)
 
 
 def _held_out_deviance(

@@ -79,10 +79,8 @@ def with_interactions(
     for response in responses:  # they share one design, so each gets the terms of all
         fit = SampleFit(design, response, rows, by, likelihood)
         search = _Search(fit, replace(widths, responses=len(responses)), values)
-        terms, state = (
-            (*terms, *search.run(apart, monotone, order if len(responses) == 1 else 2)),
-            state | search.state,
-        )
+        terms = (*terms, *search.run(apart, monotone, order if len(responses) == 1 else 2))
+        state = state | search.state
     found = replace(design, formula=replace(design.formula, terms=tuple(dict.fromkeys(terms))), state=state)
     return replace(found, state={name: state[name] for name in found.learned_calls if name in state})
 

@@ -102,9 +102,8 @@ class SampleFit:
             typical = float(Quantiles.of(squares, counts).at(np.array([0.5]))[0]) / _MEDIAN_SQUARE or typical
         bar = _OUTLYING**2 * typical
         is_outlying = squares > bar
-        if (
-            self.family and not self.family.has_dispersion
-        ):  # a rare event has a large residual, but is no outlier
+        # A rare event has a large residual, but is no outlier.
+        if self.family and not self.family.has_dispersion:
             is_outlying &= (
                 self.rows.noise_precisions * self.family.deviances(self.rows.observed(0), self.linear) > bar
             )
@@ -138,16 +137,11 @@ class SampleFit:
         working = self.family.working(rows, 0, self.linear) if self.family else rows
         encoded, design = working.encoded, rows.design
         layout = Layout(design, levels_in(design, encoded.rows.keys), all_levels=True)
-        own, is_rough = (
-            encoded.rows,
-            design is not self.rows.design,
-        )  # pairs are only judged, and fitted again
+        own = encoded.rows
+        is_rough = design is not self.rows.design  # pairs are only judged, and fitted again
         # The spread of a number within a level would be lost beside a large mean.
-        if (
-            is_rough
-            and own.sparse
-            and not layout.standardised[layout.positions(own.keys[own.n_dense :])].any()
-        ):
+        keys = own.keys[own.n_dense :]
+        if is_rough and own.sparse and not layout.standardised[layout.positions(keys)].any():
             own = replace(own, sparse=replace(own.sparse, is_rough=True))
         own = replace(own, weights=working.weights_or_ones() * damping)
         moments = moments_of(own, None, encoded.groupings, with_logs=False)[0]
