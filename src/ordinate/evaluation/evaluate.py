@@ -10,8 +10,8 @@ from ordinate.design.rows.sample import Sample
 from ordinate.errors import OptionError
 from ordinate.evaluation.backtest import backtest
 from ordinate.evaluation.candidates import Candidate
-from ordinate.evaluation.evaluator import Evaluator
 from ordinate.evaluation.holdout import Splitter, check_folds, shares_of
+from ordinate.evaluation.plans import EvaluationPlans
 from ordinate.evaluation.result import Evaluation
 from ordinate.forks import fork_safe
 from ordinate.formula.lags import mentions_lags
@@ -23,7 +23,7 @@ from ordinate.tables.columns.column_type import Need
 from ordinate.text import as_typed
 from ordinate.training.binding import Binding
 from ordinate.training.context import Context
-from ordinate.training.duplicates.search import Found, copies_in, minding_copies
+from ordinate.training.duplicates.search import FoundCopies, copies_in, minding_copies
 from ordinate.training.fit import Errors, Families, Ranges, SolverChoice
 from ordinate.training.preparation import recipe_for
 from ordinate.training.request.request import Request
@@ -101,28 +101,7 @@ def evaluate(
     check_one_of(formula, target)
     if horizon is not None:
         return backtest(**locals())
-    request = Request.of(
-        solver=solver,
-        penalty=penalty,
-        loss=loss,
-        family=family,
-        noise=noise,
-        bounds=bounds,
-        monotone=monotone,
-        se=se,
-        cluster=cluster,
-        lags=lags,
-        missing=missing,
-        auto=auto or target is not None,
-        order=order,
-        target=target,
-        conformal=conformal,
-        by=by,
-        time=time,
-        series=series,
-        where=where,
-        seed=seed,
-    )
+    request = Request.among(locals())
     if request.quantiles:
         raise OptionError(
             "Evaluation takes one quantile, since each has its own loss. Evaluate them one at a time, "
@@ -175,16 +154,16 @@ def evaluate(
 
     def plan(context: Context) -> Plan[Evaluation]:
         candidates = list(map(Candidate, binding.designs(), specs))
-        evaluator = Evaluator(candidates, context, splitter, curve, apart, level)
+        plans = EvaluationPlans(candidates, context, splitter, curve, apart, level)
         if separate:
-            return evaluator.on_separate_data(validation, test, threads, scheduler)
+            return plans.on_separate_data(validation, test, threads, scheduler)
         if fold_column:
-            return evaluator.over_column(fold_column)
+            return plans.over_column(fold_column)
         if folds == "loo":
-            return evaluator.leaving_one_out()
-        return evaluator.over_folds(folds) if folds else evaluator.on_split(shares)
+            return plans.leaving_one_out()
+        return plans.over_folds(folds) if folds else plans.on_split(shares)
 
-    def search(sample: Sample) -> Plan[Found | None]:
+    def search(sample: Sample) -> Plan[FoundCopies | None]:
         """Copies may differ in an identifier that `--auto` leaves out."""
         designs = binding.designs()
         if request.auto:

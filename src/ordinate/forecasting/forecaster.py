@@ -20,9 +20,7 @@ class Paths:
     scale: Floats  # what errors are divided by. One column serves all the steps
     restore: Callable[[Floats], Floats] | None = None  # from that scale to the response's own
     notes: Mapping[str, Mask] = field(default_factory=dict)  # each with its series, or its series and steps
-    doubt: Floats | float = (
-        0.0  # a standard deviation that the backtests could not show, on the centre's scale
-    )
+    doubt: Floats | float = 0.0  # a standard deviation that no backtest could show, on the centre's scale
 
     @np.errstate(all="ignore")
     def interval(self, errors: StepErrors, level: float) -> tuple[Floats, Floats]:

@@ -18,6 +18,7 @@ from ordinate.sklearn._fitting.arrays import TrainingArrays
 from ordinate.sklearn.ignored_parameters import check_parameters, check_switch
 from ordinate.tables.arrays import ArrayTable
 from ordinate.text import listed
+from ordinate.training.results import members
 
 
 class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
@@ -126,10 +127,6 @@ class Linear(Regressor):
 
     def _dense_coef(self) -> Any:
         return self.coef_
-
-
-def members(fitted: Model | Mapping[str, Model]) -> list[Model]:
-    return [fitted] if isinstance(fitted, Model) else list(fitted.values())
 
 
 def by_target(models: Sequence[Model]) -> Model | dict[str, Model]:

@@ -11,8 +11,9 @@ from ordinate.scan.plans import add
 from ordinate.sklearn._fitting.arrays import TrainingArrays
 from ordinate.sklearn._fitting.partial_moments import AccumulatedMoments
 from ordinate.sklearn._fitting.sparse_first import sparse_answers
-from ordinate.sklearn.base import Linear, by_target, members
+from ordinate.sklearn.base import Linear, by_target
 from ordinate.training.request.request import Request
+from ordinate.training.results import members
 
 
 def request_for(lasso: float, ridge: float, positive: bool) -> Request:

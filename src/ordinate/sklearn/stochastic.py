@@ -13,10 +13,11 @@ from ordinate.kernels.pair import Floats
 from ordinate.options import SGD, Ridge, check_choice, check_count, check_number
 from ordinate.sklearn._fitting.arrays import TrainingArrays
 from ordinate.sklearn._fitting.partial_descent import DescentState, descended, each_target, stepped
-from ordinate.sklearn.base import Linear, by_target, members, warn_unfinished
+from ordinate.sklearn.base import Linear, by_target, warn_unfinished
 from ordinate.sklearn.ignored_parameters import check_count_or_switch, check_share, optional
 from ordinate.tables.arrays import is_sparse
 from ordinate.training.request.request import Request
+from ordinate.training.results import members
 
 _RATES = "auto", "constant", "invscaling", "optimal", "adaptive"
 

@@ -13,9 +13,10 @@ from ordinate import options
 from ordinate.errors import DataError, OptionError
 from ordinate.sklearn._fitting.array_tuning import left_out_residuals
 from ordinate.sklearn._fitting.arrays import TrainingArrays
-from ordinate.sklearn.base import Linear, by_target, members
+from ordinate.sklearn.base import Linear, by_target
 from ordinate.sklearn.exact import Ridge
 from ordinate.training.request.request import Request
+from ordinate.training.results import members
 
 
 class _Given(RegressorMixin, BaseEstimator):  # type: ignore[misc]

@@ -390,31 +390,3 @@ def _float32_columns(table: Table) -> frozenset[str]:
     sample = reader.sample(distinct) if reader.typed and places else None
     types = {} if sample is None else dict(zip(distinct, sample.dtypes))
     return frozenset(name for name, place in places.items() if types.get(place) == pl.Float32)
-
-
-def design_like(design: Design, like: Design) -> Design:
-    """The design of another model, whose learned state is to be shared."""
-    own = set(columns_in(*(factor.node for factor in like.formula.responses))) | set(like.predictors)
-    is_alike = design.formula.text == like.formula.text and (design.weights, design.weighting) == (
-        like.weights,
-        like.weighting,
-    )
-    if len({each.noise and each.noise.formula.text for each in (design, like)}) > 1:
-        noise = repr(like.noise.formula.text) if like.noise else "not given by a formula"
-        raise OptionError(f"--like needs the same noise as that model, whose noise is {noise}.")
-    if not (is_alike and own <= set(design.kinds)):
-        raise OptionError(
-            "--like needs the same formula and weights as that model, "
-            f"whose formula is {like.formula.text!r}."
-        )
-    zones = {column: zone for column, zone in design.zones.items() if column not in like.kinds}
-    return replace(
-        like,
-        kinds={**design.kinds, **like.widened(design.kinds).kinds},
-        zones={**zones, **like.zones},
-        own_clocks=like.own_clocks | design.own_clocks.difference(like.kinds),
-        paddings={**design.paddings, **like.paddings},
-        target=design.target,
-        timeline=design.timeline,
-        label_columns={**like.label_columns, **design.label_columns},
-    )

@@ -17,7 +17,7 @@ from ordinate.scan.plans import Plan
 from ordinate.scan.scanner import Scanner
 from ordinate.tables.arrays import ArrayTable
 from ordinate.tables.sources.source import Source
-from ordinate.training.binding import Binding, design_like
+from ordinate.training.binding import Binding
 from ordinate.training.context import Context
 from ordinate.training.duplicates.search import minding_own_copies
 from ordinate.training.gathering.main_pass import MainPass
@@ -28,7 +28,7 @@ from ordinate.training.preparation import Recipe, prepared, recipe_for
 from ordinate.training.request.array_design import array_design
 from ordinate.training.request.request import Request
 from ordinate.training.request.spec import Spec
-from ordinate.training.results import members, one_or_many, shared_design, warn_unconverged
+from ordinate.training.results import design_like, members, one_or_many, shared_design, warn_unconverged
 from ordinate.training.target.choice import fit_target
 from ordinate.training.target.naming import check_one_of, formula_for
 from ordinate.training.trend.later_rows import with_later_knots
@@ -123,39 +123,13 @@ def fit(
     3.8
     """
     check_one_of(formula, target)
-    request = Request.of(
-        solver=solver,
-        penalty=penalty,
-        loss=loss,
-        family=family,
-        noise=noise,
-        bounds=bounds,
-        monotone=monotone,
-        se=se,
-        cluster=cluster,
-        lags=lags,
-        missing=missing,
-        auto=auto or target is not None,
-        order=order,
-        target=target,
-        conformal=conformal,
-        by=by,
-        time=time,
-        series=series,
-        horizon=horizon,
-        where=where,
-        seed=seed,
-    )
+    request = Request.among(locals())
     notes: list[str] = []
     if target is not None and time is not None and (horizon or not isinstance(like, Model | Models)):
         from ordinate.training.series.fitting import fit_series
 
         data = data if isinstance(data, Source) else Source(data)  # which lets a stream be read again
-        others = {
-            "weights": weights,
-            "frequency_weights": frequency_weights,
-            "sampling_weights": sampling_weights,
-        }
+        others = {"weights": weights, "frequency_weights": frequency_weights, "sampling_weights": sampling_weights}
         found = fit_series(data, request, threads, loss=loss, like=like, scheduler=scheduler, **others)
         if not isinstance(found, str):
             return found

@@ -80,12 +80,8 @@ def fitted_groups(plans: dict[str, Plan[Model]], by: str, notes: tuple[str, ...]
         first = next(iter(failures.values()))
         if not models:
             raise first
-        notes += (
-            Note(
-                "unfitted groups",
-                f"There is no model for {listed(map(quoted, failures), 8)}: {first.reason}.",
-            ),
-        )
+        named = listed(map(quoted, failures), 8)
+        notes += (Note("unfitted groups", f"There is no model for {named}: {first.reason}."),)
     deficient = [label for label, model in models.items() if _is_deficient(model)]
     return Models._of(models, by, (*notes, *_deficiency_notes(deficient), *_concern_notes(models)))
 

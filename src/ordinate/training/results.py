@@ -1,9 +1,11 @@
 """From the models of a fit to what the caller gets, and back."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ordinate.design.design import Design
 from ordinate.errors import ConvergenceWarning, OptionError, warn
+from ordinate.formula.nodes import columns_in
 from ordinate.model.model import Model
 from ordinate.model.models import Models
 from ordinate.model.quantile_models import QuantileModels
@@ -11,7 +13,7 @@ from ordinate.model.series_model import SeriesModel
 from ordinate.notes import of_kind
 
 
-def members(result: Model | Models) -> list[Model]:
+def members(result: Model | Mapping[str, Model]) -> list[Model]:
     return [result] if isinstance(result, Model) else list(result.values())
 
 
@@ -38,6 +40,31 @@ def _as_given(design: Design) -> Design:
     if not design.weighting.has_likelihood:
         design = replace(design, weighting=design.weighting.unmeasured())
     return design.with_instruments()
+
+
+def design_like(design: Design, like: Design) -> Design:
+    """The design of another model, whose learned state is to be shared."""
+    own = set(columns_in(*(factor.node for factor in like.formula.responses))) | set(like.predictors)
+    first, second = ((each.formula.text, each.weights, each.weighting) for each in (design, like))
+    if len({each.noise and each.noise.formula.text for each in (design, like)}) > 1:
+        noise = repr(like.noise.formula.text) if like.noise else "not given by a formula"
+        raise OptionError(f"--like needs the same noise as that model, whose noise is {noise}.")
+    if not (first == second and own <= set(design.kinds)):
+        raise OptionError(
+            "--like needs the same formula and weights as that model, "
+            f"whose formula is {like.formula.text!r}."
+        )
+    zones = {column: zone for column, zone in design.zones.items() if column not in like.kinds}
+    return replace(
+        like,
+        kinds={**design.kinds, **like.widened(design.kinds).kinds},
+        zones={**zones, **like.zones},
+        own_clocks=like.own_clocks | design.own_clocks.difference(like.kinds),
+        paddings={**design.paddings, **like.paddings},
+        target=design.target,
+        timeline=design.timeline,
+        label_columns={**like.label_columns, **design.label_columns},
+    )
 
 
 def one_or_many(models: list[Model], *, by_quantile: bool = False) -> Model | Models:

@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 import ordinate as od
 from ordinate.estimators.quantile import estimator
 from ordinate.estimators.quantile.levelled import Levelled, LevelledInverse
-from ordinate.estimators.quantile.passes import Block
+from ordinate.estimators.quantile.passes import RowBlock
 from ordinate.estimators.quantile.vertex import quantile_regression
 from ordinate.solvers.arrow import Arrow
 
@@ -101,7 +101,7 @@ def test_bands_give_the_answer_of_all_the_rows(formula, margin, monkeypatch):
     whole = od.fit(data, formula, **options)
     for name, value in {"_LEAST_ROWS": 300, "_ROOMY_CELLS": 1200, "_MARGIN": margin}.items():
         monkeypatch.setattr(estimator, name, value)
-    with mock.patch.object(Block, "side_sums", autospec=True, side_effect=Block.side_sums) as summed:
+    with mock.patch.object(RowBlock, "side_sums", autospec=True, side_effect=RowBlock.side_sums) as summed:
         model = od.fit(data, formula, **options)
     assert summed.called
     assert model.details["pinball_loss"] == pytest.approx(whole.details["pinball_loss"], rel=1e-11)

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import ordinate as od
-from ordinate.estimators.autoregression.equations import Equations, Settings
+from ordinate.estimators.autoregression.equations import LagEquations, Settings
 from ordinate.estimators.autoregression.season import find_seasons
 from ordinate.fitted.autoregression.coefficients import stabilised
 from ordinate.fitted.autoregression.panel import Form, Panel
@@ -87,7 +87,7 @@ def test_a_forecast_of_skewed_values_is_a_mean():
 def test_a_logged_path_is_a_mean():
     """A later value of these walks has the last as its median, and each step adds 0.045 to its log mean."""
     panel, rows = Panel(Form(1, 99, logged=True), np.exp(0.3 * noise(200, 99).cumsum(axis=1))), np.arange(200)
-    coefficients = Equations.of(panel.history, np.array([0]), 0, 99).solved(Settings(panel.form, (0,)))
+    coefficients = LagEquations.of(panel.history, np.array([0]), 0, 99).solved(Settings(panel.form, (0,)))
     growth = panel.paths(coefficients, rows, 0 * rows + 98, 3, 99).mean / panel.values[:, -1:]
     assert growth.mean(axis=0) == pytest.approx(np.exp(0.045 * np.arange(1, 4)), rel=0.03)
 

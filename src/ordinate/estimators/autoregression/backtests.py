@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from ordinate.estimators.autoregression.effects import OtherColumns
-from ordinate.estimators.autoregression.equations import Equations, Settings
+from ordinate.estimators.autoregression.equations import LagEquations, Settings
 from ordinate.estimators.autoregression.season import Seasons
 from ordinate.fitted.autoregression.features import effects_of
 from ordinate.fitted.autoregression.panel import Form, Panel
@@ -37,7 +37,7 @@ class Backtests:
         self.origins = origins[places]
         self.periods = self.origins[:, None] + np.arange(1, self.steps + 1)
         self.blocks = np.minimum((self.periods - self.stops[0]) * BLOCKS // span, BLOCKS - 1)
-        self._equations: dict[object, tuple[Panel, list[Equations]]] = {}
+        self._equations: dict[object, tuple[Panel, list[LagEquations]]] = {}
         self._squares: dict[Settings, Floats] = {}
 
     @cached_property
@@ -56,18 +56,17 @@ class Backtests:
 
     def later(self, values: Floats) -> Floats:
         """What followed each origin."""
-        return np.asarray(
-            np.pad(values, ((0, 0), (0, self.steps)), constant_values=np.nan)[
-                self.rows[:, None], self.periods
-            ]
-        )
+        padded = np.pad(values, ((0, 0), (0, self.steps)), constant_values=np.nan)
+        return np.asarray(padded[self.rows[:, None], self.periods])
 
-    def equations(self, settings: Settings) -> tuple[Panel, list[Equations]]:
+    def equations(self, settings: Settings) -> tuple[Panel, list[LagEquations]]:
         """Those of the periods before each fold. Other columns' slopes are from before the first."""
         if (key := (settings.form, settings.columns)) not in self._equations:
             slopes = self.others.slopes(settings, self.stops[0])
             panel = Panel(settings.form, self.values, effects_of(slopes, self.others.histories))
-            parts = (Equations.of(panel.history, self.orders, *ends) for ends in pairwise([0, *self.stops]))
+            parts = (
+                LagEquations.of(panel.history, self.orders, *ends) for ends in pairwise([0, *self.stops])
+            )
             self._equations = dict([*self._equations.items()][-5:]) | {key: (panel, list(accumulate(parts)))}
         return self._equations[key]
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ordinate.estimators.autoregression.equations import Equations, Settings
+from ordinate.estimators.autoregression.equations import LagEquations, Settings
 from ordinate.fitted.autoregression.features import Feature, effects_of
 from ordinate.fitted.autoregression.history import LEADING
 from ordinate.fitted.autoregression.panel import Panel
@@ -71,7 +71,7 @@ class OtherColumns:
 
         form, lags = replace(settings.form, pattern=0.0), settings.form.season + 2
         panel = Panel(form, self.histories.values, effects_of(slopes, self.histories), bool(slopes))
-        equations = Equations.of(panel.history, np.array([0, lags]), 0, stop)
+        equations = LagEquations.of(panel.history, np.array([0, lags]), 0, stop)
         theta = equations.solved(Settings(form, (lags,), reverts=True)).shared[-1]
         rows, origins = panel.history.usable_origins(0, stop)
         kept = np.flatnonzero(

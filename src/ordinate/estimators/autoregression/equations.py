@@ -29,7 +29,7 @@ class Settings:
 
 
 @dataclass(frozen=True, eq=False)
-class Equations:
+class LagEquations:
     """For each order, the cross-products of the rows that have so many lags, and how many there are."""
 
     orders: Ints

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ordinate.estimators.autoregression.backtests import BLOCKS, Backtests
-from ordinate.estimators.autoregression.equations import Equations, Settings
+from ordinate.estimators.autoregression.equations import LagEquations, Settings
 from ordinate.estimators.autoregression.search import search
 from ordinate.fitted.autoregression.accuracy import Accuracy
 from ordinate.fitted.autoregression.autoregression import Autoregression
@@ -25,7 +25,7 @@ def estimate(tests: Backtests) -> tuple[Autoregression, Accuracy]:
     slopes = others.slopes(settings, tests.width)
     panel = Panel(settings.form, tests.values, effects_of(slopes, histories))
     orders = tests.orders[tests.orders <= settings.lags[-1]]
-    coefficients = Equations.of(panel.history, orders, 0, tests.width).solved(settings)
+    coefficients = LagEquations.of(panel.history, orders, 0, tests.width).solved(settings)
     sizes = np.abs(scaled[np.abs(scaled) > 0])
     most = _WILD * np.quantile(sizes, 0.9) if len(sizes) else 0.0
     errors = StepErrors.of(scaled.clip(-most, most), tests.origins)

@@ -38,7 +38,7 @@ class Block(NamedTuple):
         return self._replace(axes=self.axes @ turn, variances=deviations**2)
 
 
-class Columns(NamedTuple):
+class ColumnProducts(NamedTuple):
     """The products of the free columns, then of the priors' coordinates, and then of the response."""
 
     products: Floats
@@ -49,11 +49,13 @@ class Columns(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Criterion:
     levels: LevelProducts
-    columns: Columns
+    columns: ColumnProducts
     shapes: Floats  # the priors' parts × their coordinates
     count: float  # the rows, less the free columns under REML
     dispersion: float | None = None  # σ², if it is known
-    marginal: Columns | None = None  # for maximum likelihood: the coordinates with nothing taken out of them
+    marginal: ColumnProducts | None = (
+        None  # for maximum likelihood: the coordinates with nothing taken out of them
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +68,7 @@ class _Solved:
     squares: float  # with the penalties
 
     @staticmethod
-    def of(columns: Columns, factor: LevelFactor, spreads: Floats) -> _Solved:
+    def of(columns: ColumnProducts, factor: LevelFactor, spreads: Floats) -> _Solved:
         scales = np.concatenate([np.ones(columns.free), np.sqrt(spreads), [1.0]])
         sums = factor.loaded(columns.level_sums) * scales
         means = factor.solved(sums)

@@ -10,7 +10,7 @@ from ordinate.design.layout import Layout
 from ordinate.design.priors import Prior
 from ordinate.design.random_slopes import slopes_by_block
 from ordinate.estimators.base import Unfittable
-from ordinate.estimators.mixed.criterion import Block, Columns, Criterion, Point
+from ordinate.estimators.mixed.criterion import Block, ColumnProducts, Criterion, Point
 from ordinate.estimators.priors.equations import Equations
 from ordinate.estimators.priors.evidence import Evidence, in_coordinates
 from ordinate.kernels.pair import Floats, Ints
@@ -52,7 +52,9 @@ class MixedEquations:
             )
             sums[:, -1] *= equations.products[-1, -1] > 0  # or only rounding is left of the response
             axes = list(_axes(levels, moments, layout))
-        columns = Columns(evidence.products, in_coordinates(sums, equations, evidence.priors), evidence.rank)
+        columns = ColumnProducts(
+            evidence.products, in_coordinates(sums, equations, evidence.priors), evidence.rank
+        )
         count = max(evidence.equations.spare_rows, 1)
         return cls(evidence, sums, Criterion(levels, columns, evidence.shapes, count, dispersion), axes)
 

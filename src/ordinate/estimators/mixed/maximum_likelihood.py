@@ -6,7 +6,7 @@ import numpy as np
 
 from ordinate.design.priors import priors_of
 from ordinate.errors import OptionError
-from ordinate.estimators.mixed.criterion import Columns
+from ordinate.estimators.mixed.criterion import ColumnProducts
 from ordinate.estimators.mixed.equations import MixedEquations
 from ordinate.estimators.mixed.newton import minimum
 from ordinate.estimators.priors.equations import Equations
@@ -36,7 +36,7 @@ def maximum_likelihood(fit: Fit) -> tuple[float, float]:
     return (fit.training.log_weights - point.deviance) / 2, statistics_of(fit).parameters
 
 
-def _marginal(mixed: MixedEquations, moments: Moments, fit: Fit) -> Columns:
+def _marginal(mixed: MixedEquations, moments: Moments, fit: Fit) -> ColumnProducts:
     """The priors' coordinates as they were given, without regard to the free columns or absorbed levels."""
     evidence, layout = mixed.evidence, fit.layout
     keys = [key for key, is_penalised in zip(layout.keys, layout.penalised) if is_penalised]
@@ -49,4 +49,4 @@ def _marginal(mixed: MixedEquations, moments: Moments, fit: Fit) -> Columns:
     places = np.cumsum(layout.penalised) - 1
     priors = [replace(own, columns=places[own.columns], lines=own.lines[:, :0]) for own in evidence.priors]
     products = in_coordinates(in_coordinates(raw.products, raw, priors).T, raw, priors)
-    return Columns(products, in_coordinates(sums, raw, priors), 0)
+    return ColumnProducts(products, in_coordinates(sums, raw, priors), 0)

@@ -12,7 +12,7 @@ import numpy as np
 from ordinate.covariance.sandwich import meat_of
 from ordinate.covariance.scores import Scores
 from ordinate.design.rows.sample import Sample, SampleRows
-from ordinate.estimators.noise.rows import Point
+from ordinate.estimators.noise.rows import JointPoint
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.gaussian import GaussianLikelihood
 from ordinate.fitted.predictive.noise import Noise
@@ -25,7 +25,7 @@ def with_noise_errors(fit: Fit, sample: Sample, sandwich: Sandwich | None) -> Pl
     noise, design = fit.noise, fit.design
     assert noise is not None and noise.joint is not None
     axes = noise.joint.triangle.inverse()
-    point = Point(replace(fit.linear, linearised=None), noise)
+    point = JointPoint(replace(fit.linear, linearised=None), noise)
     if fit.solution.shrinkage and fit.has_leverages:
         point = replace(point, triangle=fit.solution.triangle)
     needed = [column for column in (*design.outcomes, *design.predictors) if column not in design.imputed]
@@ -48,5 +48,5 @@ def with_noise_errors(fit: Fit, sample: Sample, sandwich: Sandwich | None) -> Pl
     return replace(noise, errors=errors, df=min(noise.df, meats[-1].df))
 
 
-def _for_gamma(point: Point, rows: SampleRows) -> SampleRows:
+def _for_gamma(point: JointPoint, rows: SampleRows) -> SampleRows:
     return point.at(replace(rows, design=point.linear.layout.design)).for_gamma()

@@ -11,7 +11,7 @@ from ordinate.design.rows.duplicates import Duplicates
 from ordinate.estimators.base import Estimate, Estimator, Task
 from ordinate.estimators.noise.errors import with_noise_errors
 from ordinate.estimators.noise.outcome import Outcome
-from ordinate.estimators.noise.rows import Point
+from ordinate.estimators.noise.rows import JointPoint
 from ordinate.estimators.noise.start import even_noise
 from ordinate.estimators.noise.steps import Steps, collapse
 from ordinate.estimators.reweighted.base import Reweighted
@@ -47,11 +47,11 @@ class NoiseRegression(Reweighted):
         point, n = replace(steps.point, linear=linear_of(working, solution)), task.problem.n
         triangle = solution.triangle if levels.has_leverages else None
         outcome = Outcome(point, steps.solved(is_step=False), triangle, n, n - solution.df_model - levels.df)
-        census = yield partial(outcome.census, task.sample)
-        if census.pinned:
-            raise collapse(census.pinned)
-        noise = outcome.noise(steps.sums, census)
-        notes = (*choice.notes, *solution.notes, *outcome.notes(census))
+        totals = yield partial(outcome.final_sums, task.sample)
+        if totals.pinned:
+            raise collapse(totals.pinned)
+        noise = outcome.noise(steps.sums, totals)
+        notes = (*choice.notes, *solution.notes, *outcome.notes(totals))
         if not progress.has_settled:
             advice = "Use fewer terms in the noise, or merge its rare levels."
             notes += (Note("unconverged", f"The noise did not converge in {_MOST_PASSES} passes. {advice}"),)
@@ -67,8 +67,8 @@ class NoiseRegression(Reweighted):
         total = task.levels.solved(even, task.response).total_norm if levels.are_free else even.total_norm
         kind = VaryingMixedLikelihood if self.squares.likelihood.has_random_effects else VaryingLikelihood
         likelihood = kind(
-            r_squared=1 - census.squares * (noise.unit / total) ** 2,
-            within_r_squared=1 - census.squares * (noise.unit / even.total_norm) ** 2,
+            r_squared=1 - totals.squares * (noise.unit / total) ** 2,
+            within_r_squared=1 - totals.squares * (noise.unit / even.total_norm) ** 2,
             noise_df=float(outcome.gamma.df_model),
             sigmas=(math.exp(steps.sums.calmest[0]), math.exp(steps.sums.wildest)),
             iterations=progress.passes,
@@ -82,7 +82,7 @@ class NoiseRegression(Reweighted):
         choice = yield from self.squares.solve(task)
         noise, survey = yield from even_noise(task, choice.residual_norm / task.problem.n**0.5)
         is_restricted = bool(choice.shrinkage) and task.levels.has_leverages
-        start = Point(linear_of(task, choice), noise, choice.triangle if is_restricted else None)
+        start = JointPoint(linear_of(task, choice), noise, choice.triangle if is_restricted else None)
         steps, progress = Steps(task, start, survey), Reweighting(choice, task)
         # The noisy rows ruled that first choice, so it is made again under the weights.
         if self.tuned or self.weighs_evidence(task.layout.design):
@@ -95,7 +95,7 @@ class NoiseRegression(Reweighted):
         progress = yield from reweighting(task, self._held(choice), steps, progress, _MOST_PASSES)
         return steps, choice, progress
 
-    def _chosen_under(self, point: Point, working: Task) -> Plan[Solution]:
+    def _chosen_under(self, point: JointPoint, working: Task) -> Plan[Solution]:
         """The penalty that the rows choose, weighted by the noise at this point."""
         own = WorkingPass.of(working, replace(point.linear, linearised=point.noise.working).working)
         folds = self.folds(working.seed, own.sample.duplicates)

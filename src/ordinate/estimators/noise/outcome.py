@@ -7,8 +7,8 @@ import numpy as np
 
 from ordinate.design.encoding import AnyBatch
 from ordinate.design.rows.sample import Sample
-from ordinate.estimators.noise.rows import Point
-from ordinate.estimators.noise.steps import Sums
+from ordinate.estimators.noise.rows import JointPoint
+from ordinate.estimators.noise.steps import StepSums
 from ordinate.fitted.leverage import unit_variances
 from ordinate.fitted.linear import Applied
 from ordinate.fitted.predictive.noise import JointFit, Noise
@@ -23,7 +23,7 @@ _REAL_BIAS, _LARGE_BIAS = 3.5, 0.05  # in standard errors, and as a share of the
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
+class OutcomeSums:
     squares: float  # the squared error without the noise's weights, in the noise's unit
     misses: Floats  # Σw, Σw·r and Σ(w·r)², likewise
     spare: Floats  # Σ(1 − leverage)·z
@@ -37,13 +37,13 @@ class Census:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    point: Point
+    point: JointPoint
     gamma: Solution
     triangle: Triangle | None  # of θ, if the fit has leverages
     n: float
     df_resid: float
 
-    def census(self, sample: Sample, batch: AnyBatch) -> Census | None:
+    def final_sums(self, sample: Sample, batch: AnyBatch) -> OutcomeSums | None:
         if not (used := sample.rows(self.point.linear.layout.design, batch)):
             return None
         assert self.gamma.triangle is not None
@@ -54,7 +54,7 @@ class Outcome:
         spare = counts * (1 - leverages)
         pinned = np.flatnonzero((leverages * counts > _PINNED) & (rows.factors > _CALM))
         misses = used.precisions * rows.residuals.residuals / self.point.noise.unit
-        return Census(
+        return OutcomeSums(
             squares=float(counts @ (rows.squares / rows.factors)),
             misses=np.array([counts @ used.precisions, counts @ misses, counts @ np.square(misses)]),
             spare=np.sum([spare[part] @ z for part, z in applied.plain_matrices()], axis=0),
@@ -62,7 +62,7 @@ class Outcome:
             pinned=used.batch.place(int(pinned[0])) if len(pinned) else None,
         )
 
-    def noise(self, sums: Sums, census: Census) -> Noise:
+    def noise(self, sums: StepSums, totals: OutcomeSums) -> Noise:
         """With the errors of its overall kurtosis.
 
         Under REML the factor has 1 − leverage among its weights, so every row comes out fully spare.
@@ -72,13 +72,13 @@ class Outcome:
         joint = JointFit(
             kurtosis=sums.kurtosis,
             triangle=triangle,
-            spare=triangle.inverse() @ triangle.whitened(census.spare[None])[0],
-            mean_spare=1.0 if self.point.triangle else float(census.spare[0] / self.n),
+            spare=triangle.inverse() @ triangle.whitened(totals.spare[None])[0],
+            mean_spare=1.0 if self.point.triangle else float(totals.spare[0] / self.n),
         )
         df = max(self.df_resid - self.gamma.df_model + 1, 1.0)
         return replace(self.point.noise, errors=unit_errors * sums.dispersion**0.5, df=df, joint=joint)
 
-    def notes(self, census: Census) -> list[str]:
+    def notes(self, totals: OutcomeSums) -> list[str]:
         notes, share = [], 1 - self.df_resid / self.n
         if aliased := [name for name, lost in zip(self.point.noise.layout.names, self.gamma.aliased) if lost]:
             notes.append(f"The noise's other terms determine {listed(aliased)}, so that is not estimated.")
@@ -87,18 +87,18 @@ class Outcome:
                 f"With a coefficient for every {number(1 / share, 2)} rows, maximum likelihood makes log σ "
                 "too small, and the calmest rows' most of all. Prediction intervals allow for that."
             )
-        if census.doubt * _FEW > 1:
+        if totals.doubt * _FEW > 1:
             notes.append(
-                f"Some σ rest on only about {number(1 / census.doubt, 1)} rows. Prediction intervals allow "
+                f"Some σ rest on only about {number(1 / totals.doubt, 1)} rows. Prediction intervals allow "
                 "for that, but the standard errors take each σ as known, and may be too small. "
                 f"For tests, leave the noise out and use {as_typed('--se HC3', 'se=' + repr('HC3'))}."
             )
-        return notes + self._bias_notes(census)
+        return notes + self._bias_notes(totals)
 
-    def _bias_notes(self, census: Census) -> list[str]:
+    def _bias_notes(self, totals: OutcomeSums) -> list[str]:
         """Least squares has no bias on its own rows. This fit has only chance, if its formula is right."""
-        weight, total, squares = census.misses
-        least = max(_REAL_BIAS * squares**0.5, _LARGE_BIAS * (census.squares * weight) ** 0.5)
+        weight, total, squares = totals.misses
+        least = max(_REAL_BIAS * squares**0.5, _LARGE_BIAS * (totals.squares * weight) ** 0.5)
         if abs(total) <= least or not self.point.linear.layout.design.formula.intercept:
             return []
         bias = f"{'low' if total > 0 else 'high'} by {number(abs(total) / weight * self.point.noise.unit)}"

@@ -23,7 +23,7 @@ def noise_rows(rows: SampleRows) -> SampleRows:
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
+class JointPoint:
     linear: LinearPredictor
     noise: Noise
     triangle: Triangle | None = None  # for REML, which allows for the leverages
@@ -34,7 +34,7 @@ class Point:
 
 @dataclass(frozen=True, eq=False)
 class ScaledRows:
-    point: Point
+    point: JointPoint
     residuals: Residuals
     own: SampleRows  # the noise's
 

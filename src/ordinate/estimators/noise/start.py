@@ -31,7 +31,7 @@ class NoSpread(Unfittable):
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class NoiseColumns:
     moments: Moments  # of the noise's columns and its offset, with each observation counted once
     ends: Floats  # the greatest of minus each ranged column, and of the column
 
@@ -40,11 +40,11 @@ class Survey:
 
 
 def even_noise(task: Task, sigma: float) -> Plan[tuple[Noise, Moments]]:
-    """Noise whose typical σ is this one, and the moments of the `Survey`."""
+    """Noise whose typical σ is this one, and the moments of the `NoiseColumns`."""
     if not sigma:
         option = as_typed("--noise", "noise=")
         raise NoSpread(f"The terms fit every row exactly, so there is no noise. Leave out {option}.")
-    survey: Survey = yield partial(_surveyed, task.layout.design, task.sample)
+    survey: NoiseColumns = yield partial(_surveyed, task.layout.design, task.sample)
     design = task.layout.design.noise
     assert design is not None
     layout = Layout(design, levels_in(design, survey.moments.keys))
@@ -58,7 +58,7 @@ def even_noise(task: Task, sigma: float) -> Plan[tuple[Noise, Moments]]:
     return noise, survey.moments
 
 
-def _surveyed(design: Design, sample: Sample, batch: AnyBatch) -> Survey | None:
+def _surveyed(design: Design, sample: Sample, batch: AnyBatch) -> NoiseColumns | None:
     if not (rows := sample.rows(design, batch)):
         return None
     own = noise_rows(rows)
@@ -66,7 +66,7 @@ def _surveyed(design: Design, sample: Sample, batch: AnyBatch) -> Survey | None:
     offset = Pair.zeros(own.batch.count) if own.encoded.offset is None else Pair.of(own.encoded.offset)
     columns = map(own.batch.numbers, own.design.ranged)
     ends = np.array([(np.fmax.reduce(-values), np.fmax.reduce(values)) for values in columns])
-    return Survey(WorkingRows.of(own, 0, np.ones(own.batch.count), offset).moments(), ends)
+    return NoiseColumns(WorkingRows.of(own, 0, np.ones(own.batch.count), offset).moments(), ends)
 
 
 def _check_levels(layout: Layout, moments: Moments, where: str) -> None:

@@ -11,7 +11,7 @@ from ordinate.design.encoding import AnyBatch
 from ordinate.design.rows.sample import Sample
 from ordinate.estimators.base import Estimator, Task
 from ordinate.estimators.least_squares import LeastSquares
-from ordinate.estimators.noise.rows import Point
+from ordinate.estimators.noise.rows import JointPoint
 from ordinate.estimators.noise.start import NoSpread
 from ordinate.estimators.priors.estimator import PriorForEachTerm
 from ordinate.estimators.reweighted.anderson import Anderson
@@ -31,7 +31,7 @@ _ROUNDING = 1e-15  # of the fitted values
 
 
 @dataclass(frozen=True, eq=False)
-class Sums:
+class StepSums:
     """What a pass finds about the noise."""
 
     moments: Moments  # of the step for γ
@@ -55,14 +55,16 @@ class Sums:
         return (max(self.kurtosis, 3.0) - 1) / 4
 
 
-def _gathered(point: Point, before: Noise, sample: Sample, batch: AnyBatch) -> tuple[Moments, Sums] | None:
+def _gathered(
+    point: JointPoint, before: Noise, sample: Sample, batch: AnyBatch
+) -> tuple[Moments, StepSums] | None:
     if not (used := sample.rows(point.linear.layout.design, batch)):
         return None
     rows, counts = point.at(used), used.counts
     powers = np.array([counts.sum(), counts @ rows.squares, counts @ np.square(rows.squares)])
     calmest = float(rows.log_sigmas.min()), used.batch.place(int(rows.log_sigmas.argmin()))
     gain = rows.loss(rows.log_sigmas_under(before))
-    sums = Sums(rows.for_gamma().moments(), gain, powers, calmest, float(rows.log_sigmas.max()))
+    sums = StepSums(rows.for_gamma().moments(), gain, powers, calmest, float(rows.log_sigmas.max()))
     return rows.for_theta().moments(), sums
 
 
@@ -76,7 +78,7 @@ def collapse(place: str) -> NoSpread:
 class Steps:
     """The `Stepper` of the reweighting loop. `point` is where its latest moments were gathered."""
 
-    def __init__(self, task: Task, start: Point, survey: Moments) -> None:
+    def __init__(self, task: Task, start: JointPoint, survey: Moments) -> None:
         self.point = self._next = start
         self._own = replace(task, layout=start.noise.layout, response=0, moments=survey)
         self._means, self._sigma = self._own.problem.means(), start.noise.unit
@@ -89,7 +91,7 @@ class Steps:
     def job(self, sample: Sample) -> Job:
         return partial(_gathered, self._next, self.point.noise, sample)
 
-    def accepts(self, sums: Sums) -> bool:
+    def accepts(self, sums: StepSums) -> bool:
         if not sums.gain > -_SLACK:
             halfway = (self.point.noise.estimates + self._next.noise.estimates) / 2
             self._next = replace(self._next, noise=self._noise(halfway))
@@ -99,7 +101,7 @@ class Steps:
             raise collapse(sums.calmest[1])
         return True
 
-    def advance(self, found: LinearPredictor, sums: Sums, solution: Solution) -> bool:
+    def advance(self, found: LinearPredictor, sums: StepSums, solution: Solution) -> bool:
         here = self.point = self._next
         self.sums, gamma = sums, len(here.noise.estimates)
         image = _vector(self.solved(is_step=True).estimates, found)
@@ -114,7 +116,7 @@ class Steps:
         linear = replace(
             found, estimates=ahead[gamma:theta], levels=replace(found.levels, effects=ahead.hi[theta:])
         )
-        self._next = Point(linear, self._noise(ahead.hi[:gamma]), here.triangle and solution.triangle)
+        self._next = JointPoint(linear, self._noise(ahead.hi[:gamma]), here.triangle and solution.triangle)
         return bool(length <= self._goal + _ROUNDING * np.linalg.norm(self._in_units(image.hi)))
 
     def _in_units(self, change: Floats) -> Floats:

@@ -124,11 +124,8 @@ def _axes_over(matrix: _Sum, bar: float) -> Floats:
 def _scarce_leverage(fit: Fit, q: float) -> float:
     """A row of more leverage is as one of a level that has too few rows on the quantile's shorter side."""
     tail, uneven = min(q, 1 - q), _UNEVEN * fit.solution.df_model / fit.effective_n
-    return (
-        min(max(tail / _FEW_BEYOND, uneven), tail / _NONE_BEYOND)
-        if fit.effective_n * tail > _FEW_IN_ALL
-        else 0.0
-    )
+    leverage = min(max(tail / _FEW_BEYOND, uneven), tail / _NONE_BEYOND)
+    return leverage if fit.effective_n * tail > _FEW_IN_ALL else 0.0
 
 
 def _products(

@@ -14,7 +14,15 @@ import numpy as np
 
 from ordinate.estimators.base import Estimate, Estimator, Task
 from ordinate.estimators.quantile.errors import window, with_quantile_errors
-from ordinate.estimators.quantile.passes import Band, Block, Checked, Kept, ShiftedColumns, check, gather
+from ordinate.estimators.quantile.passes import (
+    Band,
+    BandRows,
+    PlaneCheck,
+    RowBlock,
+    ShiftedColumns,
+    check,
+    gather,
+)
 from ordinate.estimators.quantile.vertex import Vertex, quantile_regression
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.quantile import QuantileLikelihood
@@ -94,7 +102,7 @@ class _Search:
         """How far in q a sample's plane may be from the answer. Twice this share of rows is in its band."""
         return _MARGIN * math.sqrt(self.q * (1 - self.q) * self._width / size)
 
-    def optimum(self) -> Plan[tuple[Vertex, Checked]]:
+    def optimum(self) -> Plan[tuple[Vertex, PlaneCheck]]:
         n, width = self.n_rows, self._width
         size = max(
             _LEAST_ROWS,
@@ -114,7 +122,7 @@ class _Search:
             size *= 3
         return (yield from self._tried(None))
 
-    def _tried(self, band: Band | None) -> Plan[tuple[Vertex, Checked]]:
+    def _tried(self, band: Band | None) -> Plan[tuple[Vertex, PlaneCheck]]:
         rows = (yield partial(gather, self.columns, math.inf, band)).rows()[0]
         vertex = _solved(rows, rows.y, self.q)
         del rows
@@ -133,7 +141,7 @@ class _Search:
             band = replace(band, theta=theta, doubt=self._doubt(drawn))
         return band
 
-    def _first_band(self, sample: Kept, size: float) -> Band:
+    def _first_band(self, sample: BandRows, size: float) -> Band:
         """The planes of two nearby quantiles give its shape, so it is wider where the noise is."""
         rows, jitter = sample.rows()
         deviations = np.abs(rows.y - np.median(rows.y))
@@ -145,7 +153,7 @@ class _Search:
         return Band(theta, dose, spreads, np.median(np.abs(rows.x @ spreads.T), axis=0) / 3, doubt)
 
 
-def _solved(rows: Block, y: Floats, q: float) -> Vertex:
+def _solved(rows: RowBlock, y: Floats, q: float) -> Vertex:
     """In one thread: the products are too small to share, and the steps must not depend on the threads."""
     import scipy.linalg  # noqa: F401 (loaded first, so that its threads are limited too)
 

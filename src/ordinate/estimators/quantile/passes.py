@@ -22,15 +22,15 @@ _ROUNDING = 1e-13  # of the terms of a residual; a smaller one is zero
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class RowBlock:
     """Weighted rows, with the response as the last column."""
 
     xy: Matrix
     weights: Floats
     keys: Floats  # equal for equal rows
 
-    def __getitem__(self, rows: Ints) -> Block:
-        return Block(self.xy[rows], self.weights[rows], self.keys[rows])
+    def __getitem__(self, rows: Ints) -> RowBlock:
+        return RowBlock(self.xy[rows], self.weights[rows], self.keys[rows])
 
     @property
     def x(self) -> Matrix:
@@ -54,7 +54,7 @@ class Block:
         rounding = abs(self.xy) @ np.abs(_ROUNDING * plane)
         return residuals, np.sign(residuals) * (np.abs(residuals) > rounding)
 
-    def merged(self) -> Block:
+    def merged(self) -> RowBlock:
         """Equal rows as one, so that discrete data take little room."""
         order = np.argsort(self.keys, kind="stable")
         repeats = np.flatnonzero(np.diff(self.keys[order]) == 0)
@@ -65,7 +65,7 @@ class Block:
             return self
         starts = np.delete(np.arange(len(order)), repeats + 1)
         firsts = order[starts]
-        return Block(self.xy[firsts], np.add.reduceat(self.weights[order], starts), self.keys[firsts])
+        return RowBlock(self.xy[firsts], np.add.reduceat(self.weights[order], starts), self.keys[firsts])
 
     def side_sums(self, sides: Floats) -> Floats:
         """Σw·x, Σw·y, Σw·jitter and Σw, below and above. Each level has its own, so that they stay sparse."""
@@ -95,7 +95,7 @@ class ShiftedColumns:
     weight: float  # of all the rows
     seed: int
 
-    def blocks(self, batch: AnyBatch) -> Iterator[tuple[Block, Ints]]:
+    def blocks(self, batch: AnyBatch) -> Iterator[tuple[RowBlock, Ints]]:
         """Also the numbers of the rows."""
         rows = self.sample.rows(self.layout.design, batch)
         if not rows:
@@ -118,9 +118,9 @@ class ShiftedColumns:
                 cells = sparse_matrix(own, np.where(positions < count, positions, -1), count).tocoo()
                 xy = Levelled(count, np.zeros(own.count, np.int64), np.zeros(own.count), rest)
                 xy.codes[cells.row], xy.values[cells.row] = cells.col, cells.data
-            yield Block(xy, weights[part], xy @ self.mixture), numbers[part]
+            yield RowBlock(xy, weights[part], xy @ self.mixture), numbers[part]
 
-    def remoteness(self, block: Block) -> Floats:
+    def remoteness(self, block: RowBlock) -> Floats:
         """Each row's leverage, over its weight's share of the total leverage."""
         if isinstance(x := block.x, Levelled):
             levels = x.values * self.level_scales[x.codes]
@@ -140,7 +140,7 @@ class Band:
     doubt: float  # in q, for a row of average leverage
     trials: tuple[Floats, ...] = ()  # a row on the wrong side of one of these planes is in the band too
 
-    def sides(self, block: Block, remoteness: Floats) -> Floats:
+    def sides(self, block: RowBlock, remoteness: Floats) -> Floats:
         """-1 for a row safely below, 1 for one safely above, and 0 for one in the band."""
         residuals = block.y - block.x @ self.theta + self.dose * block.jitter()
         spreads = np.maximum(np.abs([block.x @ plane for plane in self.spreads]), self.floors[:, None])
@@ -152,22 +152,22 @@ class Band:
 
 
 @dataclass(frozen=True, eq=False)
-class Kept:
+class BandRows:
     """Rows one by one, and the sums of those on each side."""
 
-    blocks: list[Block]
+    blocks: list[RowBlock]
     cells: int
-    sums: Floats  # of `Block.side_sums`
+    sums: Floats  # of `RowBlock.side_sums`
 
-    def __add__(self, other: Kept) -> Kept:
+    def __add__(self, other: BandRows) -> BandRows:
         if self.cells + other.cells > limits.WIDE_CELLS:
             raise LimitError(
                 f"This quantile needs over {limits.WIDE_CELLS:,} numbers in memory at once, which is the "
                 "limit. Use fewer columns or fewer rows."
             )
-        return Kept(self.blocks + other.blocks, self.cells + other.cells, self.sums + other.sums)
+        return BandRows(self.blocks + other.blocks, self.cells + other.cells, self.sums + other.sums)
 
-    def rows(self) -> tuple[Block, Floats]:
+    def rows(self) -> tuple[RowBlock, Floats]:
         """Each side is one heavy row at its mean. Also each row's jitter. The blocks are used up."""
         sums = self.sums[filled := np.flatnonzero(self.sums[:, -1] > 0)]
         means = sums[:, :-1] / sums[:, -1:]
@@ -176,17 +176,17 @@ class Kept:
         xy: Matrix = means[:, :-1]
         if isinstance(near.xy, Levelled):
             xy = Levelled(near.xy.count, filled % near.xy.count, means[:, 0], means[:, 1:-1])
-        sides = Block(xy, sums[:, -1], np.zeros(len(sums)))
+        sides = RowBlock(xy, sums[:, -1], np.zeros(len(sums)))
         return _joined([near, sides]), np.append(near.jitter(), means[:, -1])
 
 
-def _joined(blocks: Sequence[Block]) -> Block:
+def _joined(blocks: Sequence[RowBlock]) -> RowBlock:
     xy, weights, keys = zip(*((each.xy, each.weights, each.keys) for each in blocks))
     joined = Levelled.joined(xy) if isinstance(xy[0], Levelled) else np.concatenate(xy)
-    return Block(joined, np.concatenate(weights), np.concatenate(keys))
+    return RowBlock(joined, np.concatenate(weights), np.concatenate(keys))
 
 
-def gather(columns: ShiftedColumns, size: float, band: Band | None, batch: AnyBatch) -> Kept | None:
+def gather(columns: ShiftedColumns, size: float, band: Band | None, batch: AnyBatch) -> BandRows | None:
     """Of a sample of about `size` rows, which may be infinite, keep those in the band.
 
     Heavy rows and remote ones are drawn more often and weigh less for it, so no rare level is missed.
@@ -200,7 +200,7 @@ def gather(columns: ShiftedColumns, size: float, band: Band | None, batch: AnyBa
             uniforms = row_uniforms(numbers, Stream.QUANTILE_SAMPLE.seeded(columns.seed))
             drawn = np.flatnonzero(uniforms < chances)
             weights, remoteness = block.weights[drawn] / chances[drawn], remoteness[drawn]
-            block = Block(block.xy[drawn], weights, block.keys[drawn])
+            block = RowBlock(block.xy[drawn], weights, block.keys[drawn])
         if band:
             sides = band.sides(block, remoteness)
             sums += block.side_sums(sides)
@@ -209,24 +209,24 @@ def gather(columns: ShiftedColumns, size: float, band: Band | None, batch: AnyBa
     if not blocks:
         return None
     near = _joined(blocks).merged()
-    return Kept([near], near.xy.size, sums)
+    return BandRows([near], near.xy.size, sums)
 
 
 @dataclass(frozen=True, eq=False)
-class Checked:
+class PlaneCheck:
     """What all the rows say of a plane."""
 
     wrong: int  # rows that were summed on one side and lie on the other
     sums: Floats  # Σw·loss, Σw below the plane, and Σw on it
     residuals: list[Floats]  # of a sample, above their weights
 
-    def __add__(self, other: Checked) -> Checked:
-        return Checked(self.wrong + other.wrong, self.sums + other.sums, self.residuals + other.residuals)
+    def __add__(self, other: PlaneCheck) -> PlaneCheck:
+        return PlaneCheck(self.wrong + other.wrong, self.sums + other.sums, self.residuals + other.residuals)
 
 
 def check(
     columns: ShiftedColumns, band: Band | None, theta: Floats, q: float, share: float, batch: AnyBatch
-) -> Checked | None:
+) -> PlaneCheck | None:
     """`share` of the residuals are kept."""
     wrong, sums, kept = 0, np.zeros(3), []
     for block, numbers in columns.blocks(batch):
@@ -241,4 +241,4 @@ def check(
         sums += np.array([residuals * (q - (signs < 0)), signs < 0, signs == 0]) @ block.weights
         drawn = np.flatnonzero(row_uniforms(numbers, Stream.QUANTILE_RESIDUALS.seeded(columns.seed)) < share)
         kept.append(np.array([residuals[drawn], block.weights[drawn]]))
-    return Checked(wrong, sums, kept) if kept else None
+    return PlaneCheck(wrong, sums, kept) if kept else None

@@ -97,8 +97,8 @@ class Iterate:
         rows = self.linear.residuals(sample, batch)
         return _moments(rows, np.maximum(self.likelihood.curvatures(rows), LEAST_CURVATURE)) if rows else None
 
-    def census(self, sample: Sample, batch: AnyBatch) -> tuple[Floats, Top] | None:
-        """Return the sums that `Census` names, and the rows beyond the limit that weigh least."""
+    def final_sums(self, sample: Sample, batch: AnyBatch) -> tuple[Floats, Top] | None:
+        """Return the sums that `LossSums` names, and the rows beyond the limit that weigh least."""
         if (rows := self.linear.residuals(sample, batch)) is None:
             return None
         likelihood, copies = self.likelihood, rows.copies
@@ -114,7 +114,7 @@ class Iterate:
 
 
 @dataclass(frozen=True)
-class Census:
+class LossSums:
     """Sums over the rows, with sizes in units of the likelihood's limit."""
 
     beyond: float  # the count of sizes over one

@@ -17,7 +17,7 @@ from ordinate.estimators.reweighted.anderson import Anderson
 from ordinate.estimators.reweighted.base import Reweighted
 from ordinate.estimators.reweighted.errors import unweighted_factor, with_sandwich
 from ordinate.estimators.reweighted.loop import Reweighting, linear_of, reweighting, units_of
-from ordinate.estimators.reweighted.passes import MEDIAN_OF_NORMAL, Census, Iterate
+from ordinate.estimators.reweighted.passes import MEDIAN_OF_NORMAL, Iterate, LossSums
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.likelihoods.resistant import ResistantLikelihood
 from ordinate.fitted.linear import LinearPredictor
@@ -146,19 +146,19 @@ class ResistantRegression(Reweighted):
             return replace(
                 solution, residual_norm=residual_norm, triangle=None, unit_errors=None, notes=notes
             )
-        sums, furthest = yield partial(iterate.census, task.sample)
-        census, limit = Census(*sums.tolist()), iterate.likelihood.limit
+        sums, furthest = yield partial(iterate.final_sums, task.sample)
+        totals, limit = LossSums(*sums.tolist()), iterate.likelihood.limit
         df = solution.df_model + task.levels.df
         assert solution.triangle is not None
         triangle, errors = unweighted_factor(solution.triangle, progress.task, task)
-        sigma = limit * census.error_scale(n, df, iterate.lone_rows)
+        sigma = limit * totals.error_scale(n, df, iterate.lone_rows)
         return replace(
             solution,
-            residual_norm=min(limit * math.sqrt(census.squares), np.finfo(float).max),
+            residual_norm=min(limit * math.sqrt(totals.squares), np.finfo(float).max),
             triangle=triangle,
             unit_errors=np.where(solution.aliased, np.nan, solution.with_doubt(errors)),
             noise=None if math.isnan(sigma) else (sigma, n - df),
-            notes=(*notes, *self._weight_notes(census.beyond, n, furthest)),
+            notes=(*notes, *self._weight_notes(totals.beyond, n, furthest)),
         )
 
     def _weight_notes(self, count: float, n: float, furthest: Top) -> list[str]:

@@ -128,11 +128,8 @@ def separation_along(task: Task, point: Point) -> Plan[Exception]:
 
 def remedy(design: Design) -> str:
     """Ridge leaves the straight part of a smooth free, and does not go with pooled levels."""
-    prior = (
-        ("--auto", "auto=True")
-        if design.has_smooth or design.has_pooled
-        else ("--ridge auto", "penalty=Ridge()")
-    )
+    has_priors = design.has_smooth or design.has_pooled
+    prior = ("--auto", "auto=True") if has_priors else ("--ridge auto", "penalty=Ridge()")
     return f"Leave out a term that gives the answer away, or give the terms a prior with {as_typed(*prior)}."
 
 
@@ -159,12 +156,9 @@ def _of_levels(
 
 
 def _running(point: Point, sample: Sample, batch: AnyBatch) -> Found | None:
-    rows = point.linear.residuals(sample, batch)
-    return (
-        _found(point.linear.layout, rows.used, point.linear.response, point.moves(rows)[1] > _MOVED)
-        if rows
-        else None
-    )
+    if not (rows := point.linear.residuals(sample, batch)):
+        return None
+    return _found(point.linear.layout, rows.used, point.linear.response, point.moves(rows)[1] > _MOVED)
 
 
 def _found(layout: Layout, rows: SampleRows, response: int, is_separated: Mask) -> Found:

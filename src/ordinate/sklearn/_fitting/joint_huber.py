@@ -18,7 +18,7 @@ _ROWS_AT_A_TIME = 8192
 
 
 @dataclass(frozen=True, eq=False)
-class JointFit:
+class HuberFit:
     theta: Floats
     scale: float
     steps: int
@@ -83,7 +83,7 @@ class _Profile:
         return brentq(derivative, low, high, xtol=1e-30, rtol=1e-6, disp=False) if has_root else low
 
 
-def joint_huber(x: Floats, y: Floats, weights: Floats, threshold: float, penalties: Floats) -> JointFit:
+def joint_huber(x: Floats, y: Floats, weights: Floats, threshold: float, penalties: Floats) -> HuberFit:
     """The columns should be independent and about orthonormal, `y` about centred, and the weights positive.
 
     Where the scale heads for zero, a floor under it is lowered in stages, each of which starts the next.
@@ -104,9 +104,9 @@ def joint_huber(x: Floats, y: Floats, weights: Floats, threshold: float, penalti
         if gain > weights.sum() * scale * (1e-16 + (1e-14 * size / scale) ** 2):
             continue
         if scale > loss.floor or loss.floor <= least:
-            return JointFit(theta, loss.scale(y - x @ theta), steps, True, scale <= least)
+            return HuberFit(theta, loss.scale(y - x @ theta), steps, True, scale <= least)
         loss = _Profile(weights, threshold, max(loss.floor / 100, least))
-    return JointFit(theta, scale, STEPS, False, False)
+    return HuberFit(theta, scale, STEPS, False, False)
 
 
 def _solved(matrix: Floats, right: Floats) -> Floats:

@@ -84,9 +84,13 @@ def is_sorted_sample(x: Floats, y: Floats) -> bool:
     return bool(raggedness > 0.25 and wander > 0.45)
 
 
+def midranks(values: Floats) -> Floats:
+    ordered = np.sort(values)
+    return (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / 2
+
+
 def _has_pattern(y: Floats) -> bool:
     """Whether the ranks of a series have a trend, or follow their neighbours."""
-    ordered = np.sort(y)
-    ranks = np.searchsorted(ordered, y) + np.searchsorted(ordered, y, "right") - len(y) * 1.0
+    ranks = midranks(y) - len(y) / 2
     trend, serial = np.corrcoef(np.arange(len(y)), ranks)[0, 1], ranks[1:] @ ranks[:-1] / (ranks @ ranks)
     return bool(max(abs(trend), serial) > _CLEAR / np.sqrt(len(y) - 2 + _CLEAR**2))

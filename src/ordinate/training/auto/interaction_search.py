@@ -152,10 +152,8 @@ class _Search:
             factor, call = term[0], term[0].node
             if (column := design.category(factor)) and not isinstance(call, Pooled):
                 levels = evaluator.levels(column).take(np.arange(self.batch.count))
-                yield (
-                    term,
-                    _Side(factor.source, call, 0.0, (), len(levels.labels), (levels.codes, levels.codes)),
-                )
+                bins = levels.codes, levels.codes
+                yield term, _Side(factor.source, call, 0.0, (), len(levels.labels), bins)
                 continue
             node, period = (call.argument, call.period) if isinstance(call, Smooth) else (call, 0.0)
             if node in self.values:

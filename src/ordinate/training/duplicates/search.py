@@ -28,7 +28,7 @@ _LEAST_HEAVY_ROWS, _TRIMMED_AT = 30, 4
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
+class FoundCopies:
     duplicates: Duplicates
     most_copies: float | None
     note: str
@@ -39,7 +39,7 @@ class Found:
 
 
 def minding_copies(
-    search: Plan[Found | None], context: Context, plan: Callable[[Context], Plan[T]]
+    search: Plan[FoundCopies | None], context: Context, plan: Callable[[Context], Plan[T]]
 ) -> Plan[T]:
     """The plan, with the search in its first passes. If that finds copies, the plan starts again."""
     found, rest = yield from alongside(search, plan(context))
@@ -57,7 +57,7 @@ def minding_own_copies(
 
 def copies_in(
     designs: Sequence[Design], specs: Sequence[Spec], sample: Sample, *, are_expected: bool = False
-) -> Plan[Found | None]:
+) -> Plan[FoundCopies | None]:
     """Rows are compared in the columns that these designs read."""
     identity = _identity(designs, specs[0].by)
     census = yield partial(_census, designs[0], identity, sample)
@@ -67,7 +67,7 @@ def copies_in(
     duplicates, counts = judged
     trims = all(spec.estimator.weighs_evidence(design) for spec, design in zip(specs, designs))
     most = _most_copies(duplicates.copies, counts) if trims else None
-    return Found(duplicates, most, _note(duplicates, counts, most))
+    return FoundCopies(duplicates, most, _note(duplicates, counts, most))
 
 
 def _identity(designs: Sequence[Design], by: str | None) -> Identity:

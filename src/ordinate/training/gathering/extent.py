@@ -80,7 +80,7 @@ class Extent:
         low, high = np.array([_ends(batch, column) for column in design.ranged]).reshape(-1, 2).T
         responses, codes = _responses(design, batch), _missing_codes(design, batch, low, high)
         sums = np.array([total(y) for y in responses]).reshape(-1, 2)
-        target = np.array([responses[0].min(), -responses[0].max()]) if _has_bare_target(design) else None
+        target = np.array([responses[0].min(), -responses[0].max()]) if has_bare_target(design) else None
         return Extent(low, high, sums, count, batch.count, codes, target=target)
 
     @staticmethod
@@ -110,7 +110,7 @@ class Extent:
         least, most = (np.fmin, np.fmax) if design.imputed else (np.minimum, np.maximum)
         responses, target = _responses(design, batch), None
         sums = [reduced(np.add, y if copies is None else y * copies, 0.0) for y in responses]
-        if _has_bare_target(design):
+        if has_bare_target(design):
             target = np.array([reduced(np.minimum, sign * responses[0], np.inf) for sign in (1, -1)])
         low = np.array([reduced(least, x, np.inf) for x in values]).reshape(-1, size)
         high = np.array([reduced(most, x, -np.inf) for x in values]).reshape(-1, size)
@@ -134,7 +134,7 @@ class Extent:
         )
 
 
-def _has_bare_target(design: Design) -> bool:
+def has_bare_target(design: Design) -> bool:
     """In formats 1 and 2 a target may be logged."""
     return design.target is not None and isinstance(design.formula.responses[0].node, Name)
 

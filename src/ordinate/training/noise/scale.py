@@ -24,7 +24,7 @@ def curve_prior(size: int) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class ScaleTerm:
     """A term's columns, centred, in axes that make both their prior and their cross-products diagonal."""
 
     columns: Any  # sparse
@@ -61,7 +61,7 @@ class ScaleFit:
     log_sigmas: Floats  # of each row, as if it had been left out
 
 
-def fit_scale(candidates: Sequence[Candidate], sizes: Floats, unknowns: Floats, counts: Floats) -> ScaleFit:
+def fit_scale(candidates: Sequence[ScaleTerm], sizes: Floats, unknowns: Floats, counts: Floats) -> ScaleFit:
     """Fit sizes whose variance is σ² + unknowns². A row with a count of zero only gets a σ.
 
     With a log link the gamma's working weights are constant, so each step is a ridge in a term's own axes.

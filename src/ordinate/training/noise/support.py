@@ -11,9 +11,9 @@ from ordinate.design.encoding import AnyBatch
 from ordinate.design.rows.sample import Sample
 from ordinate.fitted.fit import Fit
 from ordinate.fitted.predictive.shape import Form
-from ordinate.formula.nodes import Name
 from ordinate.kernels.pair import Floats
 from ordinate.scan.plans import Plan
+from ordinate.training.gathering.extent import has_bare_target
 
 _POWERS = (1.0, 0.5, 0.0)
 
@@ -37,8 +37,7 @@ class Support:
 
     def forms(self, fit: Fit, y: Floats, means: Floats) -> list[Form]:
         """Only a target or a log link has a floor. A formula's own straight line may well pass zero."""
-        has_floor, design = fit.likelihood.ends[0] == 0, fit.design
-        is_target = design.target is not None and isinstance(design.formula.responses[0].node, Name)
+        has_floor, is_target = fit.likelihood.ends[0] == 0, has_bare_target(fit.design)
         if not (self.is_never_negative and (has_floor or is_target) and y.any()):
             return [Form(is_whole=self.is_whole)]
         lowest = y[np.argsort(means)[: max(len(y) // 10, 3)]]

@@ -22,7 +22,7 @@ from ordinate.formula.nodes import Name, written
 from ordinate.formula.terms import Formula, Term, parse_term, term_columns, term_label
 from ordinate.kernels.pair import Floats
 from ordinate.tables.batch import Batch
-from ordinate.training.noise.scale import Candidate, curve_prior
+from ordinate.training.noise.scale import ScaleTerm, curve_prior
 from ordinate.weighting import UNWEIGHTED
 
 _MOST_KNOTS, _MOST_LEVELS = 12, 200
@@ -83,12 +83,8 @@ def every_term(design: Design, batch: Batch, counts: Floats, knots: Floats) -> L
     own_design = replace(
         design, kinds=kinds, state=state, weights=None, weighting=UNWEIGHTED, target=None, noise=None
     )
-    return with_terms(
-        Layout(
-            replace(own_design, is_searched=True, extends_curves=False, trends={}), levels, all_levels=True
-        ),
-        terms,
-    )
+    own_design = replace(own_design, is_searched=True, extends_curves=False, trends={})
+    return with_terms(Layout(own_design, levels, all_levels=True), terms)
 
 
 def gap_terms(layout: Layout) -> list[Term]:
@@ -112,7 +108,7 @@ def with_terms(layout: Layout, terms: Sequence[Term]) -> Layout:
     return Layout(design, {column: own for column, own in layout.levels.items() if column in used}, True)
 
 
-def candidates(layout: Layout, batch: Batch, counts: Floats) -> list[Candidate]:
+def candidates(layout: Layout, batch: Batch, counts: Floats) -> list[ScaleTerm]:
     """One for each term. The levels of a category are independent in their prior."""
     design, found = layout.design, []
     rows = encode(design, batch, predicting=True).rows
@@ -120,5 +116,5 @@ def candidates(layout: Layout, batch: Batch, counts: Floats) -> list[Candidate]:
     for place, (factor,) in enumerate(design.formula.terms):
         own = np.flatnonzero(layout.terms == place)
         prior = np.eye(len(own)) if design.category(factor) else curve_prior(len(own))
-        found.append(Candidate.of(matrix[:, own[0] : own[-1] + 1].tocsr(), prior, counts))
+        found.append(ScaleTerm.of(matrix[:, own[0] : own[-1] + 1].tocsr(), prior, counts))
     return found

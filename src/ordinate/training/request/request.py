@@ -1,7 +1,7 @@
 """The options of a fit as the user gave them, each checked by itself."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from ordinate.design.rows.row_filter import RowFilter
@@ -118,6 +118,13 @@ class Request:
                     f"{horizon} needs {both}, whose lags it helps to choose. Give both, or leave it out."
                 )
         return request
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """From all the arguments of `fit` or `evaluate`, some of which say only where the rows are."""
+        names = {"loss", *(field.name for field in fields(cls))}
+        given = {name: value for name, value in arguments.items() if name in names}
+        return cls.of(**given | {"auto": given["auto"] or given["target"] is not None})
 
     @property
     def chooses_family(self) -> bool:

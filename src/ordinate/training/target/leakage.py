@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordinate.kernels.pair import Floats
-from ordinate.training.auto.identifiers import is_sorted_sample
+from ordinate.training.auto.identifiers import is_sorted_sample, midranks
 
 _LEAST_EVIDENCE = 14.0  # chance puts rows in such an order less than once in e¹⁴, a million, times
 _MANY_VALUES = 50
@@ -48,7 +48,7 @@ def find_leaks(y: Floats, columns: Mapping[str, Floats], texts: Collection[str])
 def _leak_in_numbers(x: Floats, y: Floats) -> str | None:
     if min(_log_permutations(x), _log_permutations(y)) < _LEAST_EVIDENCE:
         return None
-    correlation = np.corrcoef(_midranks(x), _midranks(y))[0, 1]
+    correlation = np.corrcoef(midranks(x), midranks(y))[0, 1]
     x = x if correlation > 0 else -x
     counts = len(np.unique(x)), len(np.unique(y))
     coarse, fine = (x, y) if counts[0] < counts[1] else (y, x)
@@ -89,11 +89,6 @@ def _log_permutations(values: Floats) -> float:
     """The log of the multinomial coefficient: the number of different orders that these values can take."""
     counts = np.unique(values, return_counts=True)[1]
     return math.lgamma(len(values) + 1) - sum(map(math.lgamma, counts[counts > 1] + 1))
-
-
-def _midranks(values: Floats) -> Floats:
-    ordered = np.sort(values)
-    return (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / 2
 
 
 def _is_binned(coarse: Floats, fine: Floats) -> bool:

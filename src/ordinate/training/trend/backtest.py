@@ -35,7 +35,7 @@ def stretch_sums(times: Floats, values: Floats, weights: Floats, ends: tuple[flo
 
 
 @dataclass(frozen=True, eq=False)
-class Backtest:
+class TrendBacktest:
     """Each array has an entry for each origin and later stretch."""
 
     distances: Floats  # in spans
@@ -80,7 +80,7 @@ class Backtest:
         return min(map(fitted, _POWERS), key=lambda each: each[0])[1]
 
 
-def best_rule(backtests: Sequence[Backtest]) -> tuple[float, float]:
+def best_rule(backtests: Sequence[TrendBacktest]) -> tuple[float, float]:
     """The share of the slope and its window. Each series counts alike, whatever its units."""
     units = [float(np.abs(each.moves).max()) or 1.0 for each in backtests]
 

@@ -23,7 +23,7 @@ from ordinate.tables.batch import Batch
 from ordinate.text import listed
 from ordinate.training.auto.sample_fit import SampleFit
 from ordinate.training.context import Context
-from ordinate.training.trend.backtest import Backtest, best_rule, stretch_sums
+from ordinate.training.trend.backtest import TrendBacktest, best_rule, stretch_sums
 from ordinate.training.trend.later_rows import stray_notes
 
 _MOST_SERIES = 20  # of the groups, whose backtests choose the rule for all
@@ -40,14 +40,8 @@ def with_trends(
     """From an additive fit of the sampled rows. Groups and responses share one rule."""
     batch, curves = rows.batch, design.plain_curves
     assert isinstance(batch, Batch)
-    dates = [
-        c
-        for c in curves
-        if c != time
-        and len(design.state_of(curves[c])) > 2
-        and design.kinds[c] == "date"
-        and _are_in_step(batch, time, c)
-    ]
+    others = (c for c in curves if c != time and design.kinds[c] == "date")
+    dates = [c for c in others if len(design.state_of(curves[c])) > 2 and _are_in_step(batch, time, c)]
     knots = {column: design.state_of(curves[column]) for column in (time, *dates)}
     groups = batch.levels(by)[0] if by else np.zeros(batch.count, np.int64)
     largest = np.argsort(-np.bincount(groups), kind="stable")[:_MOST_SERIES]
@@ -58,7 +52,7 @@ def with_trends(
         values = residuals + _heights(additive.layout, additive.theta, list(knots), batch)
         for own in (groups == group for group in largest):
             sums = stretch_sums(times[own], values[own], fit.weights[own], ends)
-            backtests.append(Backtest.of(sums, len(knots[time])))
+            backtests.append(TrendBacktest.of(sums, len(knots[time])))
     share, window = best_rule(list(filter(None, backtests)))
     reach = _REACH_UNDER_A_LINK if likelihood.link_name else _REACH
     return replace(design, trends={c: Trend(own[-1], share, window, reach) for c, own in knots.items()})
@@ -92,7 +86,7 @@ def wander_of(fit: Fit, context: Context) -> Plan[Wander | None]:
     if (found := (yield partial(_sums, fit, context.sample, time, last - span))) is None:
         return None
     sums, (count, misses, rates) = found[0], found[1].tolist()
-    if not (backtest := Backtest.of(sums, len(fit.design.state_of(fit.design.plain_curves[time])))):
+    if not (backtest := TrendBacktest.of(sums, len(fit.design.state_of(fit.design.plain_curves[time])))):
         return None
     wander = backtest.wander(trend, last - first)
     if not (trial and rates):

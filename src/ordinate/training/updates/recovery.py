@@ -53,28 +53,15 @@ def recovered_pass(model: Model | Models, purpose: str) -> Gathered:
             for label, member in model.items()
             for level in member._fit.layout.levels.get(column, ())
         }
-        memories = _memories(model)
         surplus = {label: _surplus(member) for label, member in model.items()}
-        return Gathered(
-            design,
-            sum(dropped.values(), Dropped()),
-            moments,
-            None,
-            extent,
-            dropped,
-            levels,
-            surplus,
-            memories,
-            _sampling_sums(model),
-        )
+        of_groups = dropped, levels, surplus, _memories(model), _sampling_sums(model)
+        return Gathered(design, sum(dropped.values(), Dropped()), moments, None, extent, *of_groups)
     moments = found[0]
     if isinstance(model, Model):  # one response of several becomes the first of its own
         moments = _with_one_response(moments, model._fit.response, 0)
-    surplus, memories = {"": _surplus(each[0])}, _memories({"": each[0]})
-    sums = _sampling_sums({"": each[0]})
-    return Gathered(
-        design, _dropped(each[0]), moments, None, _extent(each), None, None, surplus, memories, sums
-    )
+    gathered, only = Gathered(design, _dropped(each[0]), moments, extent=_extent(each)), {"": each[0]}
+    surplus = {"": _surplus(each[0])}
+    return replace(gathered, surplus=surplus, memories=_memories(only), sampling_sums=_sampling_sums(only))
 
 
 def _as_gathered(moments: Moments, model: Model) -> Moments:

@@ -53,7 +53,7 @@ class _Choice(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluator:
+class EvaluationPlans:
     candidates: list[Candidate]
     context: Context
     splitter: Splitter
