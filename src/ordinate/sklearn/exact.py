@@ -9,7 +9,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from ordinate.kernels.pair import Floats
 from ordinate.options import check_choice, check_number
 from ordinate.sklearn._fitting.array_tuning import net_strengths
-from ordinate.sklearn.base import members
+from ordinate.training.results import members
 from ordinate.sklearn.given_penalty import GivenPenalty
 from ordinate.sklearn.ignored_parameters import check_share
 from ordinate.sklearn.paths import enet_path

@@ -129,7 +129,11 @@ def fit(
         from ordinate.training.series.fitting import fit_series
 
         data = data if isinstance(data, Source) else Source(data)  # which lets a stream be read again
-        others = {"weights": weights, "frequency_weights": frequency_weights, "sampling_weights": sampling_weights}
+        others = {
+            "weights": weights,
+            "frequency_weights": frequency_weights,
+            "sampling_weights": sampling_weights,
+        }
         found = fit_series(data, request, threads, loss=loss, like=like, scheduler=scheduler, **others)
         if not isinstance(found, str):
             return found

@@ -124,7 +124,8 @@ class Request:
         """From all the arguments of `fit` or `evaluate`, some of which say only where the rows are."""
         names = {"loss", *(field.name for field in fields(cls))}
         given = {name: value for name, value in arguments.items() if name in names}
-        return cls.of(**given | {"auto": given["auto"] or given["target"] is not None})
+        given["auto"] = given["auto"] or given["target"] is not None
+        return cls.of(**given)
 
     @property
     def chooses_family(self) -> bool:
