@@ -9,10 +9,10 @@ from sklearn.utils.metadata_routing import UNUSED
 from ordinate.kernels.pair import Floats
 from ordinate.options import check_choice, check_number
 from ordinate.sklearn._fitting.array_tuning import net_strengths
-from ordinate.training.results import members
 from ordinate.sklearn.given_penalty import GivenPenalty
 from ordinate.sklearn.ignored_parameters import check_share
 from ordinate.sklearn.paths import enet_path
+from ordinate.training.results import members
 
 _RIDGE_SOLVERS = "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"
 
