@@ -10,14 +10,13 @@ from ordinate.design.design import MISSING_LEVEL
 from ordinate.errors import DataError
 from ordinate.formula.nodes import written
 from ordinate.tables.columns import spellings
-from ordinate.tables.columns.text_evidence import FEW_CODES
-from ordinate.text import quoted, shell_word
+from ordinate.tables.columns.text_evidence import FEW_CODES, MOST_COMPARED
+from ordinate.text import listed, quoted, shell_word
 
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?")
 _REAL_WORDS = ("none", "nil", "nat", "-", "--", "–", "—")  # these usually say that there is none of something
 _MISSING = [word for word in (*spellings.MISSING_WORDS, "?") if word not in _REAL_WORDS]
 _MISSING_SPELLINGS = [*_MISSING, *map(str.upper, _MISSING), "NaN", "NaT", "Null", "N/a"]  # Na is sodium
-_MOST_COMPARED = 2000  # levels; more are names or codes, and would take long to compare
 _WITH_NAMED_MONTH = ("%B", "%Y"), ("%Y", "%B"), ("%B", "%y")
 _DATE_PATTERNS = (
     *(mark.join(fields) for fields in (("%Y", "%m"), ("%m", "%Y")) for mark in "-/._"),
@@ -36,7 +35,7 @@ def missing_words(levels: Sequence[str] | pl.Series) -> list[str]:
 
 def near_duplicates(levels: Sequence[str] | pl.Series) -> list[tuple[str, str]]:
     """Levels that differ only by case, accents, spacing or stray punctuation. A+ and A- stay apart."""
-    if len(levels) > _MOST_COMPARED:
+    if len(levels) > MOST_COMPARED:
         return []
     seen: dict[str, str] = {}
     found = []
@@ -47,6 +46,15 @@ def near_duplicates(levels: Sequence[str] | pl.Series) -> list[tuple[str, str]]:
         if (twin := seen.setdefault(key, level)) != level:
             found.append((twin, level))
     return found
+
+
+def twin_notes(column: str, levels: Sequence[str] | pl.Series, is_term: bool = False) -> list[str]:
+    pairs = [f"{quoted(a)} beside {quoted(b)}" for a, b in near_duplicates(levels)]
+    if not pairs:
+        return []
+    keep = f", or write C({written(column)}) to keep them apart" if is_term else ""
+    advice = f"Spell them alike if they mean the same{keep}."
+    return [f"{quoted(column)} has levels that are nearly alike: {listed(pairs, 3)}. {advice}"]
 
 
 def date_advice(levels: Sequence[str]) -> str:

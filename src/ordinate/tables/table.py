@@ -60,6 +60,8 @@ class Part:
 class Order(Protocol):
     """Serves a table's rows by time, or with columns that are computed from other rows."""
 
+    notes: list[str]
+
     def types(self, read: Mapping[str, ColumnType]) -> dict[str, ColumnType]: ...
     def prepare(self, table: "Table") -> None: ...
     def batches(self, table: "Table") -> Iterator[Batch]: ...
@@ -95,6 +97,7 @@ class Table:
         if self.source.last_row == "drop":
             notes.append("The last row was left out.")
         notes += [f"{self.name} has no column {quoted(column)}." for column in self.blank]
+        notes += self.order.notes if self.order else []
         return list(dict.fromkeys(notes))
 
     @property

@@ -8,6 +8,7 @@ import polars as pl
 
 from ordinate.design.design import Design, first_needs
 from ordinate.design.rows.label_columns import evaluator_for
+from ordinate.design.text_checks import twin_notes
 from ordinate.errors import DataError
 from ordinate.formula.lags import Lagged
 from ordinate.formula.terms import Factor, Formula
@@ -31,6 +32,7 @@ class TimeOrder:
         self._trained, self._is_sorted = trained, is_sorted
         self._step = timeline.step  # if it is known from training
         self._read_as: object = None
+        self.notes: list[str] = []
 
     def types(self, read: Mapping[str, ColumnType]) -> dict[str, ColumnType]:
         types = dict(read)
@@ -43,6 +45,7 @@ class TimeOrder:
             return
         self._rows = SortedRows(table, replace(self.timeline, step=self._step))
         survey = self._rows.survey
+        self.notes = twin_notes(self.timeline.series or "", [*survey.names])
         step = survey.gaps.step() if survey.gaps else None
         if self.lags and survey.gaps:
             trained = self._step

@@ -14,6 +14,7 @@ from ordinate.tables.sources.source import Source
 from ordinate.text import listed, quoted
 
 FEW_CODES = 12  # whole numbers that may stand among words as levels
+MOST_COMPARED = 2000  # levels; more are names or codes, and would take long to compare
 FEW_TYPED_CODES = 50  # whole numbers, stored as text, that are taken for levels
 _FEW_NOTES = 3  # rows under a header, such as units or a survey's questions
 _WITH_MARK = r"^\D{0,5}[\d.,' ]*\d[.,]\d+\D{0,5}$"
@@ -202,7 +203,9 @@ class Decision:
         ways = ["the cell"]
         if spellings.may_mean_missing(cell):
             ways.append(f"pass --na {quoted(cell)} if it means missing")
-        if reading.kind == "date":
+        if reading.kind == "date" and re.fullmatch(r"[2-5]\d{4}(\.\d+)?", cell):
+            ways[0] = "the column: if it holds a spreadsheet's counts of days, format it as dates there"
+        elif reading.kind == "date":
             ways.append("give the spelling with --date-format")
         elif cell.startswith(("<", ">", "≤", "≥")):
             ways[0] = "each such bound by putting a number in its place"

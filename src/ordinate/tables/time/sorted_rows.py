@@ -1,13 +1,14 @@
 """A table's rows, sorted once by series and time, and served from there with their periods."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from ordinate.errors import DataError
 from ordinate.tables.batch import ROW, Batch
+from ordinate.tables.columns.text_evidence import MOST_COMPARED
 from ordinate.tables.rebatch import in_batches
 from ordinate.tables.table import Table
 from ordinate.tables.time.sorting import FrameSpool, sorted_frames
@@ -24,6 +25,7 @@ class _Survey:
     gaps: Gaps | None = None
     n_series: int = 0
     repeats: bool = False
+    names: set[str] = field(default_factory=set)  # of the series, until they are too many to compare
 
 
 class SortedRows:
@@ -50,6 +52,8 @@ class SortedRows:
         if series and batch.is_text(series):
             codes, labels = batch.coded(series)
             keys[_LABEL] = labels[codes]
+            if len(self.survey.names) <= MOST_COMPARED:
+                self.survey.names.update(labels.drop_nulls())
         elif series:
             keys[_LABEL] = pl.Series(batch.numbers(series))
         columns = [key.set(lacking, None).alias(name) for name, key in keys.items()]

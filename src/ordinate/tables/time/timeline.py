@@ -30,7 +30,7 @@ class Timeline:
     @property
     def rule(self) -> str:
         """Why a lag may be missing."""
-        steps = f"Lags go by {self.time} in steps of {self.step}"
+        steps = f"Lags go by {self.time}" + (f" in steps of {self.step}" if self.step else "")
         rule = f"{steps}, and are missing at the start of a series and after a gap."
         if self.step and self.step.unit == "business day":
             rule += (

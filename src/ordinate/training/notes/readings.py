@@ -7,12 +7,12 @@ import polars as pl
 
 from ordinate.design.design import Design
 from ordinate.design.encoding import AnyBatch
-from ordinate.design.text_checks import date_advice, missing_words, near_duplicates, numbers_among_words
+from ordinate.design.text_checks import date_advice, missing_words, numbers_among_words, twin_notes
 from ordinate.formula.nodes import written
 from ordinate.scan.plans import Plan
 from ordinate.tables.batch import Batch
 from ordinate.tables.table import Table
-from ordinate.text import counted, listed, quoted, shell_word
+from ordinate.text import counted, quoted, shell_word
 from ordinate.training.context import Context
 from ordinate.training.gathering.main_pass import Gathered
 
@@ -37,13 +37,8 @@ def reading_notes(
         is_inferred = is_named or (column in levels and _is_chosen(column, design, context))
         if is_inferred and not is_named and (doubt := numbers_among_words(levels[column])):
             notes.append(f"{quoted(column)} is read as a category, but {doubt}.")
-        if (is_inferred or column not in levels) and (twins := near_duplicates(found)):
-            keep = f", or write C({written(column)}) to keep them apart" if is_named else ""
-            pairs = listed((f"{quoted(a)} beside {quoted(b)}" for a, b in twins), 3)
-            notes.append(
-                f"{quoted(column)} has levels that are nearly alike: {pairs}. "
-                f"Spell them alike if they mean the same{keep}."
-            )
+        if is_inferred or column not in levels:
+            notes += twin_notes(column, found, is_named)
         if is_inferred and (advice := date_advice(levels[column])):
             if is_named:
                 advice += f" Write C({written(column)}) to keep it a category."

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from ordinate.design.function_table import FUNCTIONS
+from ordinate.design.text_checks import twin_notes
 from ordinate.errors import DataError, OptionError, OrdinateError
 from ordinate.estimators.autoregression.backtests import Backtests
 from ordinate.estimators.autoregression.effects import OtherColumns
@@ -90,7 +91,7 @@ def _fitted(
         depth = max(4 * (forecaster.coefficients.lags + seasons.short), 100)
         forecaster = replace(forecaster, depth=min(forecaster.depth, depth))
     n, used = int(np.isfinite(values).sum()), list(forecaster.other_columns)
-    notes = [*table.notes, *dot.notes(used)]
+    notes = [*table.notes, *dot.notes(used), *twin_notes(":".join(axis.series), histories.plain_labels)]
     if request.where:
         notes.append(request.where.note(survey.n_filtered))
     if dropped := survey.n_rows - survey.n_usable:
