@@ -148,6 +148,7 @@ def read_histories(
     is_known = is_known if until is None else is_known & (pl.col(_PERIOD) <= until)
 
     def placed(batch: Batch) -> tuple[Batch, pl.DataFrame]:
+        _refuse_infinite(batch.take(where.truths(batch) == 1) if where else batch, [response])
         rows = _placed(axis, axis.series, batch, where).with_columns(is_known.alias(_KNOWN))
         return batch, rows if until is None else rows.filter(pl.col(_PERIOD) <= until + steps)
 
@@ -178,6 +179,13 @@ def read_histories(
     labels, ends = tuple(series[_LABEL]), series["end"].to_numpy()
     periods = found[_PERIOD].to_numpy()[anchors]
     return Histories(axis, response, labels, ends, depth, repeated, batch, places, anchors, periods)
+
+
+def _refuse_infinite(batch: Batch, columns: Sequence[str]) -> None:
+    for column in columns:
+        if (infinite := np.isinf(batch.numbers(column))).any():
+            cell = f"{batch.place(int(infinite.argmax()))}: {quoted(column)}"
+            raise DataError(f"{cell} is infinite. Mend it, or pass --na inf if it means missing.")
 
 
 def _placed(
@@ -228,6 +236,7 @@ def _coming(scanner: Scanner, axis: TimeAxis, series: pl.DataFrame, steps: int) 
     wanted, keys = wanted.explode(_PERIOD), [_LABEL, _PERIOD] if named else [_PERIOD]
     parts = [wanted.clear()]
     for batch, part in scanner.each(lambda batch: (batch, _placed(axis, named, batch))):
+        _refuse_infinite(batch, [name for name, own in batch.column_types.items() if own.kind == "number"])
         parts.append(wanted.join(part if named else part.drop(_LABEL), on=keys))
         sample = batch
     rows = pl.concat(parts, how="diagonal_relaxed").unique()
