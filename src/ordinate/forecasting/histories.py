@@ -19,7 +19,7 @@ from ordinate.tables.columns.column_type import label_of
 from ordinate.tables.table import Table
 from ordinate.tables.time.step import Step
 from ordinate.tables.time.times import DAY_MS, times_of
-from ordinate.text import as_typed, quoted
+from ordinate.text import as_typed, listed, quoted
 
 # No table has these names, since a header's are stripped.
 _LABEL, _PERIOD, _KNOWN, _GIVEN = " label", " period", " known", " given "
@@ -155,7 +155,8 @@ def read_histories(
     sample, rows, depth = scanned(table, lambda each: _latest(each, placed, depth, spare), threads)
     series = rows.group_by(_LABEL).agg(end=pl.col(_PERIOD).filter(_KNOWN).max()).sort(_LABEL)
     if series["end"].count() == 0:
-        raise DataError(f"{table.name} has no row with both {quoted(axis.time)} and {quoted(response)}.")
+        needed = listed(map(quoted, (*axis.series, axis.time, response)))
+        raise DataError(f"{table.name} has no row with {'all of' if axis.series else 'both'} {needed}.")
     by_value = pl.col(_LABEL).cast(pl.Float64, strict=False)
     series = series.with_columns(pl.col("end").fill_null(strategy="max")).sort(by_value, _LABEL)
     twins = rows.filter(pl.struct(_LABEL, _PERIOD).is_duplicated())

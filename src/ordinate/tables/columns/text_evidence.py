@@ -203,7 +203,7 @@ class Decision:
         ways = ["the cell"]
         if spellings.may_mean_missing(cell):
             ways.append(f"pass --na {quoted(cell)} if it means missing")
-        if reading.kind == "date" and re.fullmatch(r"[2-5]\d{4}(\.\d+)?", cell):
+        if reading.kind == "date" and re.fullmatch(r"[1-5]\d{4}(\.\d+)?", cell):
             ways[0] = "the column: if it holds a spreadsheet's counts of days, format it as dates there"
         elif reading.kind == "date":
             ways.append("give the spelling with --date-format")
