@@ -71,9 +71,8 @@ def aim(sample: Floats, weights: Floats | None, keys: tuple[Key, ...]) -> tuple[
     varies = spreads > 0
     tried = np.flatnonzero(varies)[-_SAMPLE_COLUMNS:]
     scaled = offsets[:, tried] / spreads[tried]
-    if not _bears(
-        scaled.T @ scaled, np.full(len(tried), 2 * _LEAST_ERROR), [keys[j] for j in tried.tolist()]
-    ):
+    least_errors = np.full(len(tried), 2 * _LEAST_ERROR)
+    if not _bears(scaled.T @ scaled, least_errors, [keys[j] for j in tried.tolist()]):
         return None
     grid = np.ldexp(1.0, np.frexp(spreads)[1] - 3)  # a shift of few bits leaves whole numbers exact
     shift = np.where(varies, np.rint((sample[0] + means) / grid) * grid, sample[0])

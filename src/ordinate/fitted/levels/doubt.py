@@ -84,10 +84,9 @@ class LevelDoubt:
             precision -= (t.T * lost) @ wide_t
             pull += (lost * category.draws(levels) / self.sigma) @ wide_t
             pushes += [lost * category.draws(levels)] if category.columns is None else []
+        moves = np.empty(0)
         if isinstance(wide, PooledLevels):
             moves = wide.factor.effects(wide.factor.solved(np.concatenate(pushes)[:, None]))[:, 0]
-        else:
-            moves = np.empty(0)
         covariance = np.asarray(np.linalg.inv((precision + precision.T) / 2), np.float64)
         return _Wider(wide, moves, covariance, covariance @ pull)
 

@@ -94,9 +94,8 @@ class PooledLevels(Levels):
     def draw_means(self) -> Floats:
         """Draws × columns: the draws that each column would have as the response."""
         sums, exponents = self._sums(self.keys)
-        return self.factor.solved(
-            self.factor.loaded(np.ldexp(self.factor.products.centred(sums).hi, exponents))
-        )
+        centred = np.ldexp(self.factor.products.centred(sums).hi, exponents)
+        return self.factor.solved(self.factor.loaded(centred))
 
     @cached_property
     def means(self) -> Floats:

@@ -39,9 +39,8 @@ class Satterthwaite:
             return None
         (sigma, spare_rows), triangle = solution.noise, solution.triangle
         if not sigma > 0:
-            return cls(
-                np.empty((0, triangle.rank, triangle.rank)), 0, np.array([[1 / spare_rows]]), spare_rows, most
-            )
+            no_shares = np.empty((0, triangle.rank, triangle.rank))
+            return cls(no_shares, 0, np.array([[1 / spare_rows]]), spare_rows, most)
         directions, is_free = _directions(pooled)
         terms = [category for category in pooled if category.columns is not None]
         shares = np.repeat(np.eye(len(terms)), [len(category.labels) for category in terms], axis=1)

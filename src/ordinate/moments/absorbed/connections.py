@@ -67,9 +67,8 @@ class Connections:
         return levels - sum(int(self.sets[pair][1].max()) + 1 for pair in self._partners(among))
 
     def _references(self, j: int, k: int) -> Ints:
-        return np.asarray(
-            self.starts[k] + self.widths[k] * np.unique(self.sets[j, k][1], return_index=True)[1]
-        )
+        firsts = np.unique(self.sets[j, k][1], return_index=True)[1]
+        return np.asarray(self.starts[k] + self.widths[k] * firsts)
 
     def references(self) -> Ints:
         """The redundant levels: the first of each set."""

@@ -113,10 +113,9 @@ class Panel:
     @staticmethod
     def of(rows: Rows, groups: Ints | None, categories: Sequence[LevelCodes]) -> Panel:
         group, keys = KeyColumn.of_groups(groups, rows.count), list(map(KeyColumn.of, categories))
-        crossed = pairs_of(range(len(keys)), 2)
         links = {
             (j, k): Links.of_rows(rows, [group, keys[j], keys[k]], categories[j], categories[k])
-            for j, k in crossed
+            for j, k in pairs_of(range(len(keys)), 2)
         }
         return Panel(tuple(LevelSums.of(rows, groups, levels) for levels in categories), links)
 

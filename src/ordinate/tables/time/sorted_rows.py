@@ -66,9 +66,8 @@ class SortedRows:
             frame = part if last is None else pl.concat([last, part])
             label, time = pl.col(_LABEL), pl.col(_TIME)
             numbers = (label != label.shift()).fill_null(False).cum_sum() + max(survey.n_series - 1, 0)
-            frame = frame.with_columns(
-                pl.when(time.is_not_null()).then(numbers).cast(pl.Float64).alias(SERIES)
-            )
+            series = pl.when(time.is_not_null()).then(numbers).cast(pl.Float64)
+            frame = frame.with_columns(series.alias(SERIES))
             if (timed := frame.drop_nulls(_TIME)).height:
                 assert self._like
                 gaps = Gaps.of(self._times(self._like.holding(timed), self._timeline.step), timed[SERIES])

@@ -65,9 +65,8 @@ def _date(days: pl.Series) -> pl.Series:
 
 def _duration(seconds: pl.Series) -> pl.Series:
     whole = seconds.floor()  # apart, since a double cannot count the microseconds of centuries
-    whole_ticks, rest = (
-        part.round().cast(pl.Int64, strict=False) for part in (whole, (seconds - whole) * 1e6)
-    )
+    parts = whole, (seconds - whole) * 1e6
+    whole_ticks, rest = (part.round().cast(pl.Int64, strict=False) for part in parts)
     return (whole_ticks * 1_000_000 + rest).cast(pl.Duration("us"))
 
 
