@@ -49,7 +49,7 @@ def breusch_godfrey(
     sums, level_sums, links = (yield partial(_sums, fit, sample, column)).total
     if level_sums:
         run, products = level_sums.merged(), sums.products.copy()
-        places = run.keys[0].labels.to_numpy()[run.keys[0].codes]
+        places = run.keys[0].integers()
         products[0, 0] -= np.square(run.sums[:, 0]) @ (1 / fit.levels.weights[places])
         sums = replace(sums, products=products)
     found = sums.test([0], list(range(1, len(sums.scores))))

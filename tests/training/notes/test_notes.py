@@ -195,3 +195,8 @@ def test_conformal_is_advised_as_a_fit_option_only_if_it_is_lacking():
                 DATA, interval="prediction"
             )
         assert ("fit with --conformal" in str(caught.value)) != conformal
+
+
+def test_membership_is_a_truth_value_like_any_other():
+    data = {"g": list("abcabcab"), "x": [1.0, 3, 2, 5, 4, 7, 9, 6], "y": [2.0, 5, 1, 9, 8, 2, 17, 13]}
+    assert "is the number 0 or 1" in " ".join(od.fit(data, "y ~ x:I(g %in% c('a', 'b'))").notes)

@@ -76,7 +76,7 @@ class LevelSums:
     def groups(self) -> Ints:
         """Each row's place among the groups of the moments."""
         group = self._run().keys[0]
-        return np.asarray(group.labels.to_numpy()[group.codes])
+        return group.integers()
 
     @cached_property
     def labels(self) -> Labels:
@@ -185,7 +185,7 @@ class LevelSums:
             group, level = run.keys
             ranks = np.empty(len(level.labels), dtype=np.int64)
             ranks[Labels(level.labels).order()] = np.arange(len(ranks))
-            order = np.argsort(group.labels.to_numpy()[group.codes] * len(ranks) + ranks[level.codes])
+            order = np.argsort(group.integers() * len(ranks) + ranks[level.codes])
             keys = tuple(replace(column, codes=column.codes[order]) for column in run.keys)
             self._hold(KeyedSums.of(Run(keys, run.sums.take(order, 0))), in_order=True)
         return self._keyed.runs[0]

@@ -90,7 +90,7 @@ class Links:
     @cached_property
     def _by_group(self) -> tuple[Run[Pair], Ints]:
         run = self.keyed.merged()
-        groups = run.keys[0].labels.to_numpy()[run.keys[0].codes]
+        groups = run.keys[0].integers()
         order = np.argsort(groups, kind="stable")
         return run.take(order), groups[order]
 
@@ -185,9 +185,7 @@ class Panel:
         """The same with a factor for each group. A link stops fading before it would vanish."""
 
         def faded(run: Run[Pair]) -> Run[Pair]:
-            own = floored(
-                factors[run.keys[0].labels.to_numpy()[run.keys[0].codes]], run.sums.hi[:, 0], heaviest
-            )
+            own = floored(factors[run.keys[0].integers()], run.sums.hi[:, 0], heaviest)
             return Run(run.keys, run.sums * np.where(_weighed(run), own[:, None], 1.0))
 
         heaviest = self.categories[0].totals.hi[:, 0].max()

@@ -9,7 +9,7 @@ from ordinate.formula.nodes import Chain, Name, written
 from ordinate.formula.terms import Factor, term_label
 from ordinate.text import listed, quoted
 
-_LOGICAL = ("==", "!=", "<", "<=", ">", ">=", "&", "|")
+_LOGICAL = ("==", "!=", "<", "<=", ">", ">=", "%in%", "&", "|")
 
 
 def coding_notes(fit: Fit) -> list[str]:
