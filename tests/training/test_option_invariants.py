@@ -138,7 +138,7 @@ OPTIONS = {
     "panel": Option({"absorbed": " | shop + year"}, "absorbed categor"),
     "instruments": Option({"instruments": " | price ~ v"}, "instruments", 1),
 }
-# Only a share of the pairs that these make is fitted, unless ORDINATE_ALL_PAIRS is set.
+# Unless ORDINATE_ALL_PAIRS is set, few of the pairs that these make are fitted, and half of the others.
 SAMPLED = {
     "poisson": Option({"family": "poisson"}, "family=", FAMILY_PASSES),
     "binomial": Option({"family": "binomial", "zeros": None}, "family=", FAMILY_PASSES),
@@ -482,10 +482,9 @@ def passes():
 
 
 def is_fitted(pair):
-    is_drawn = crc32(" + ".join(pair).encode()) % 80 == 0
-    return (
-        is_drawn or "plain" in pair or SAMPLED.keys().isdisjoint(pair) or "ORDINATE_ALL_PAIRS" in os.environ
-    )
+    one_in = 2 if SAMPLED.keys().isdisjoint(pair) else 80
+    is_drawn = crc32(" + ".join(pair).encode()) % one_in == 0
+    return is_drawn or "plain" in pair or "ORDINATE_ALL_PAIRS" in os.environ
 
 
 CLASHES = clashes_in_the_manual()

@@ -184,7 +184,7 @@ def test_advice_on_too_many_levels_suits_the_model():
     ):
         with pytest.raises(od.LimitError) as caught:
             od.fit(data, formula, **options)
-        assert ("absorb it" in str(caught.value), "sgd" in str(caught.value)) == (absorb, sgd)
+        assert ("absorb it" in str(caught.value), "SGD()" in str(caught.value)) == (absorb, sgd)
 
 
 @pytest.mark.usefixtures("with_flags")
