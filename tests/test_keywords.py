@@ -31,6 +31,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::ordinate.OrdinateWarning")
         ("pass --date-format %d/%m/%Y.", "pass Source(data, date_format='%d/%m/%Y')."),
         ("--decimal . or --decimal ,", "Source(data, decimal='.') or Source(data, decimal=',')"),
         ("'--auto' is not a number, nor a--b", "'--auto' is not a number, nor a--b"),
+        ("'see --auto' or \"it's --se\": use --auto", "'see --auto' or \"it's --se\": use auto=True"),
+        ("The fit's rows need --auto, as the user's do", "The fit's rows need auto=True, as the user's do"),
         ("--na 'a' 'b", "Source(data, na=['a']) 'b"),
     ],
 )

@@ -47,7 +47,8 @@ _VALUES = {
 _OF_SOURCE = {"date-format", "decimal", "encoding", "last-row", "na", "rows", "sep", "sheet", "skip"}
 _FLAG = re.compile(
     rf"(?<![^\s(])(?:(?P<whole>{'|'.join(sorted(_WHOLE, key=len, reverse=True))})(?![\w-]| \d)"
-    r"|--(?P<name>[a-z]+(?:-[a-z]+)*))"
+    r"|--(?P<name>[a-z]+(?:-[a-z]+)*)"
+    r"""|(?P<cited>'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"))"""  # the user's own text, as `quoted` gives it
 )
 
 
@@ -60,6 +61,9 @@ def in_callers_terms(text: str) -> str:
         return text
     start = 0
     while flag := _FLAG.search(text, start):
+        if flag["cited"]:
+            start = flag.end()
+            continue
         keyword, end = (_WHOLE[flag["whole"]], flag.end()) if flag["whole"] else _keyword(text, flag)
         text, start = text[: flag.start()] + keyword + text[end:], flag.start() + len(keyword)
     return text
