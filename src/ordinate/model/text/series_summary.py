@@ -25,7 +25,7 @@ def series_summary(found: Autoregression, axis: TimeAxis, record: SeriesRecord) 
     basis = (
         f"{verdict}Its average miss is {number(accuracy.mae)}. {last if accuracy.steps > 1 else ''}"
         f"Measured on {counted(accuracy.forecasts, 'forecast')} from "
-        f"{counted(accuracy.origins, 'origin')}, of values that had no part in fitting or choosing them."
+        f"{counted(accuracy.origins, 'origin')}, of values that did not fit them or choose their lags."
     )
     changes = "the whole series" if form.memory >= record.periods else "the latest periods"
     pattern = ", with each series' mean pattern" if form.pattern else ""

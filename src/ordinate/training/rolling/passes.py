@@ -65,7 +65,7 @@ class Rolling:
             )
         notes = list(context.notes)
         if dropped.missing:
-            notes.append(f"Every window leaves out {counted(dropped.missing, 'row')} for gaps in {gaps}.")
+            notes.append(f"Left {counted(dropped.missing, 'row')} out of the windows, for gaps in {gaps}.")
             notes += filter(None, [lags_lost(self.design, dropped)])
         if notes:
             warn(" ".join(notes))
